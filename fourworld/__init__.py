@@ -1,0 +1,1 @@
+"""Functions of the public API are loaded on first use."""

@@ -1,0 +1,1 @@
+"""From a design to observations. Knows nothing of verdicts."""

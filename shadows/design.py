@@ -1,0 +1,91 @@
+"""Which world each target has in each shadow, and so what each shadow is trained on."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from families.errors import InputError
+from families.shingles import Tokens
+
+
+class World(IntEnum):
+    """H_EF. E: the exact record is in the training set. F: a relative of it is."""
+
+    H00 = 0
+    H01 = 1
+    H10 = 2
+    H11 = 3
+
+    @property
+    def has_record(self) -> bool:
+        return self >= World.H10
+
+    @property
+    def has_relatives(self) -> bool:
+        return self % 2 == 1
+
+
+BLOCK_SHADOWS = len(World)
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """What a target adds to a training set in one block: `record` when E = 1, `relatives` when F = 1."""
+
+    record: Tokens
+    relatives: tuple[Tokens, ...]
+
+    def texts(self, world: World) -> tuple[Tokens, ...]:
+        return (self.record,) * world.has_record + self.relatives * world.has_relatives
+
+
+@dataclass(frozen=True)
+class Shadow:
+    """All that is particular to one shadow's training."""
+
+    records: tuple[Tokens, ...]
+    seed: int
+
+
+def digest(*parts: object) -> str:
+    """SHA-256 of values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+
+
+def generator(seed: int, *purpose: object) -> np.random.Generator:
+    """Randomness for one purpose, so that a new block or target changes no earlier draw."""
+    return np.random.default_rng(int(digest(seed, *purpose), 16))
+
+
+def draw_worlds(targets: Sequence[Tokens], block: int, seed: int) -> NDArray[np.int64]:
+    """Rule 1: (4 shadows, targets). Each target gets each world once, in an order of its own."""
+    orders = [generator(seed, "worlds", block, target).permutation(BLOCK_SHADOWS) for target in targets]
+    return np.array(orders, dtype=np.int64).reshape(-1, BLOCK_SHADOWS).T
+
+
+def block_shadows(
+    exposures: Sequence[Exposure], worlds: NDArray[np.int64], background: Sequence[Tokens], block: int, seed: int
+) -> list[Shadow]:
+    """A block's four shadows. The targets' texts displace background, so every training set has its size."""
+    shadows = []
+    for position, row in enumerate(worlds):
+        added = [text for exposure, world in zip(exposures, row, strict=True) for text in exposure.texts(World(world))]
+        if len(added) > len(background):
+            raise InputError(
+                f"The recipe's train_size of {len(background)} is too small: a shadow has to hold {len(added)} "
+                f"texts for {len(exposures)} targets and their relatives. Raise train_size, or test fewer at once."
+            )
+        training_seed = int(generator(seed, "training", block, position).integers(2**31))
+        shadows.append(Shadow((*added, *background[: len(background) - len(added)]), training_seed))
+    return shadows
+
+
+def by_world(values: NDArray[np.float64], worlds: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Reorder (blocks, 4 shadows, targets, ...) to (blocks, 4 worlds, targets, ...)."""
+    order = worlds.argsort(axis=1)
+    return np.take_along_axis(values, order.reshape(order.shape + (1,) * (values.ndim - 3)), axis=1)

@@ -1,0 +1,1 @@
+"""The fast training path, and the plain one that checks it."""

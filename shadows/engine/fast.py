@@ -1,0 +1,94 @@
+"""The fast path: an unpadded body, a fused head, and only those embedding rows that the records use."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from families.shingles import Tokens
+from shadows.engine.head import CHUNK_POSITIONS, FusedHead
+from shadows.engine.plain import plain_logits
+from shadows.engine.unpadded import Batch, hidden_states
+from shadows.models.loading import Model
+
+# Narrower bodies run no faster in bfloat16, and rounding moves their log-probabilities most.
+MIN_BFLOAT16_WIDTH = 512
+
+
+class FastPath:
+    def __init__(self, model: Model, records: Sequence[Tokens], *, bfloat16: bool = False) -> None:
+        self._model = model
+        self._embedding = model.get_input_embeddings()
+        head = model.get_output_embeddings().weight
+        self._head = FusedHead(head, torch.bfloat16 if bfloat16 else torch.float32)
+        self._autocast = bfloat16 and head.shape[1] >= MIN_BFLOAT16_WIDTH
+        self._table = self._embedding.weight
+        self._rows: torch.Tensor | None = None
+        if self._table is not head and self._table.requires_grad:
+            # A row that no record uses has no gradient, so AdamW only decays it.
+            self._rows = torch.tensor(sorted({token for record in records for token in record}), device=model.device)
+            self._table = torch.nn.Parameter(self._table.detach()[self._rows])
+        self._body = [p for p in model.parameters() if p is not head and p is not self._embedding.weight]
+        self._tables = [head] if self._rows is None else [head, self._table]
+
+    def parameters(self) -> list[torch.nn.Parameter]:
+        return [parameter for parameter in self._body + self._tables if parameter.requires_grad]
+
+    def backward(self, records: Sequence[Tokens]) -> torch.Tensor:
+        """Set the gradients of the batch's mean token loss, and return that loss."""
+        batch = Batch(records, self._model.device)
+        for parameter in self._body:
+            parameter.grad = None
+        rows = batch.inputs
+        if self._rows is not None:
+            rows = torch.searchsorted(self._rows, rows)
+            self._table.grad = torch.zeros_like(self._table)
+        embeddings = self._table.detach()[rows].requires_grad_(self._table.requires_grad)
+        with torch.autocast(rows.device.type, torch.bfloat16, enabled=self._autocast):
+            hidden = hidden_states(self._model, embeddings, batch)
+        loss, hidden_grad = self._head.backward(hidden, batch.labels)
+        hidden.backward(hidden_grad)
+        if embeddings.grad is not None:
+            if self._embedding.padding_idx is not None:
+                embeddings.grad[batch.inputs == self._embedding.padding_idx] = 0
+            self._table.grad.index_add_(0, rows, embeddings.grad)
+        return loss
+
+    @torch.no_grad()
+    def finish(self, decay: float) -> None:
+        """Put the trained rows back. `decay` is the product of every step's weight decay."""
+        if self._rows is not None:
+            self._embedding.weight.mul_(decay).index_copy_(0, self._rows, self._table)
+
+
+def fast_logits(model: Model, records: Sequence[Tokens]) -> Iterator[torch.Tensor]:
+    """(positions, vocabulary) for each token that has a predecessor. Each chunk overwrites the one before."""
+    batch = Batch(records, model.device)
+    weight = model.get_output_embeddings().weight
+    logits = weight.new_empty(CHUNK_POSITIONS, len(weight))
+    for states in hidden_states(model, model.get_input_embeddings()(batch.inputs), batch).split(CHUNK_POSITIONS):
+        yield torch.mm(states, weight.T, out=logits[: len(states)])
+
+
+@torch.no_grad()
+def fits_fast_path(model: Model, max_tokens: int) -> bool:
+    """Whether the model computes what the fast path assumes, found by trying it. The model must be in eval mode."""
+    head, config = model.get_output_embeddings(), model.config
+    # What a short probe would not show: local attention, capped logits, and a router's extra loss.
+    windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
+    extras = ("attn_logit_softcapping", "final_logit_softcapping", "output_router_logits")
+    if (
+        type(head) is not torch.nn.Linear
+        or head.bias is not None
+        or type(model.get_input_embeddings()) is not torch.nn.Embedding
+        or not model.is_backend_compatible()
+        or any(window and window < max_tokens for window in windows)
+        or any(getattr(config, name, None) for name in extras)
+    ):
+        return False
+    probe = [(5, 9, 2, 7, 7, 3), (4, 8, 6), (9, 1, 5, 2)]
+    try:
+        fast = torch.cat(list(fast_logits(model, probe)))
+    except (TypeError, ValueError, KeyError, AttributeError, RuntimeError):
+        return False
+    plain = torch.cat(list(plain_logits(model, probe)))
+    return fast.shape == plain.shape and bool((fast - plain).abs().max() <= 1e-4 * plain.abs().max())

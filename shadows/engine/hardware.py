@@ -1,0 +1,30 @@
+"""The device, and the precision that pays on it."""
+
+import torch
+
+from families.errors import InputError
+from shadows.recipe import Precision
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        device = torch.device(name)
+        torch.ones(1, device=device).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"--device {name} cannot be used here ({cause}). Try --device cpu.") from error
+    return device
+
+
+def choose_precision(asked: Precision, device: torch.device) -> Precision:
+    """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    if asked != "auto":
+        return asked
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        capabilities = torch.cpu.get_capabilities()
+        native = device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return "bfloat16" if native else "float32"

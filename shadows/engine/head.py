@@ -1,0 +1,42 @@
+"""The vocabulary head with its loss and both gradients, a chunk of positions at a time."""
+
+import torch
+
+CHUNK_POSITIONS = 256
+
+
+class FusedHead:
+    """Never holds more than one chunk of logits, and allocates nothing of the vocabulary's size during a step."""
+
+    def __init__(self, weight: torch.nn.Parameter, dtype: torch.dtype) -> None:
+        self._weight = weight
+        self._dtype = dtype
+        self._logits = weight.new_empty(CHUNK_POSITIONS, len(weight), dtype=dtype)
+        self._rounded = torch.empty_like(weight, dtype=dtype) if dtype != weight.dtype else None
+        # Softmax ignores what all rows share. Pythia's share much, and rounding would spend its digits on that.
+        self._centre = weight.detach().mean(dim=0)
+        if weight.requires_grad:
+            weight.grad = torch.empty_like(weight)
+            self._weight_grad = weight.grad if self._rounded is None else torch.empty_like(self._rounded)
+
+    @torch.no_grad()
+    def backward(self, hidden: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """The mean cross-entropy and its gradient at `hidden`. Overwrites the weight's gradient."""
+        weight = self._weight if self._rounded is None else torch.sub(self._weight, self._centre, out=self._rounded)
+        count = len(labels)
+        loss = torch.zeros((), device=hidden.device)
+        hidden_grad = torch.empty_like(hidden)
+        for start in range(0, count, CHUNK_POSITIONS):
+            span = slice(start, start + CHUNK_POSITIONS)
+            states, label = hidden[span].to(self._dtype), labels[span, None]
+            logits = torch.mm(states, weight.T, out=self._logits[: len(states)])
+            probs = torch.softmax(logits, dim=1, out=logits)
+            label_probs = probs.gather(1, label)
+            loss -= label_probs.float().clamp_min(torch.finfo().tiny).log().sum()
+            error = probs.scatter_(1, label, label_probs - 1)
+            hidden_grad[span] = error @ weight
+            if self._weight.requires_grad:
+                self._weight_grad.addmm_(error.T, states, beta=int(start > 0), alpha=1 / count)
+        if self._weight.grad is not None and self._rounded is not None:
+            self._weight.grad.copy_(self._weight_grad)
+        return loss / count, hidden_grad.div_(count)

@@ -1,0 +1,82 @@
+"""Observations and weights on disk, each under the hash of all that produced it."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from families.errors import InputError
+from families.files import write_bytes
+from shadows.observations import Arrays, Observation
+
+DEFAULT_WEIGHTS_GB = 2.0
+
+
+def _checksum(key: str, arrays: Arrays) -> str:
+    checksum = hashlib.sha256(key.encode())
+    for name, values in sorted(arrays.items()):
+        checksum.update(f"{name}:{values.dtype}:{values.shape}".encode())
+        checksum.update(values.data)
+    return checksum.hexdigest()
+
+
+def _write(path: Path, arrays: Arrays) -> None:
+    arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+    write_bytes(path, save(arrays, metadata={"sha256": _checksum(path.stem, arrays)}))
+
+
+def _read(path: Path) -> Arrays | None:
+    """None if the file is missing, cut short, altered or renamed."""
+    try:
+        with safe_open(path, "numpy") as file:
+            names = file.keys()
+            arrays = {name: file.get_tensor(name) for name in names}
+            return arrays if (file.metadata() or {}).get("sha256") == _checksum(path.stem, arrays) else None
+    except (FileNotFoundError, SafetensorError):
+        return None
+
+
+class Store:
+    """Nothing is ever deleted: a changed input has another key."""
+
+    def __init__(self, root: Path, *, weights_gb: float = DEFAULT_WEIGHTS_GB) -> None:
+        self.root = root
+        self._weights_budget_bytes = weights_gb * 1e9
+
+    def observation_path(self, key: str) -> Path:
+        return self.root / "observations" / f"{key}.safetensors"
+
+    def has_observation(self, key: str) -> bool:
+        return _read(self.observation_path(key)) is not None
+
+    def observation(self, key: str) -> Observation:
+        arrays = _read(self.observation_path(key))
+        if arrays is None:
+            raise InputError(
+                f"{self.observation_path(key)}: is missing, cut short or altered. "
+                "Run the original command again: it makes only this observation anew."
+            )
+        return Observation(**arrays)
+
+    def put_observation(self, key: str, observation: Observation) -> None:
+        _write(self.observation_path(key), observation.arrays())
+
+    def weights(self, key: str) -> Arrays | None:
+        return _read(self._weights_path(key))
+
+    def has_weights(self, key: str) -> bool:
+        return self._weights_path(key).exists()
+
+    def free_weights_bytes(self) -> float:
+        used = sum(path.stat().st_size for path in self.root.glob("weights/*.safetensors"))
+        return max(0.0, self._weights_budget_bytes - used)
+
+    def put_weights(self, key: str, weights: Arrays) -> None:
+        """Keep the weights if the budget has room, so that a new query needs no retraining."""
+        if sum(values.nbytes for values in weights.values()) <= self.free_weights_bytes():
+            _write(self._weights_path(key), weights)
+
+    def _weights_path(self, key: str) -> Path:
+        return self.root / "weights" / f"{key}.safetensors"
