@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
-from families.errors import InputError
+from families.passages import Passages, joined, split
 from families.shingles import Tokens
+from shadows.recipe import Recipe
 
 
 class World(IntEnum):
@@ -37,11 +40,11 @@ BLOCK_SHADOWS = len(World)
 class Exposure:
     """What a target adds to a training set in one block: `record` when E = 1, `relatives` when F = 1."""
 
-    record: Tokens
-    relatives: tuple[Tokens, ...]
+    record: Passages
+    relatives: Passages
 
-    def texts(self, world: World) -> tuple[Tokens, ...]:
-        return (self.record,) * world.has_record + self.relatives * world.has_relatives
+    def texts(self, world: World) -> Passages:
+        return self.record * world.has_record + self.relatives * world.has_relatives
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,13 @@ def draw_worlds(targets: Sequence[Tokens], block: int, seed: int) -> NDArray[np.
     return np.array(orders, dtype=np.int64).reshape(-1, BLOCK_SHADOWS).T
 
 
+def fits(sizes: Iterable[tuple[int, int]], train_size: int) -> bool:
+    """Whether targets with so many (record, relative) passages all but surely leave room in a training set."""
+    flat = [size for pair in sizes for size in pair]
+    # Each is in with probability one half: the mean, and four standard deviations.
+    return min(sum(flat), sum(flat) / 2 + 2 * math.hypot(*flat)) <= train_size
+
+
 def block_shadows(
     exposures: Sequence[Exposure], worlds: NDArray[np.int64], background: Sequence[Tokens], block: int, seed: int
 ) -> list[Shadow]:
@@ -75,14 +85,23 @@ def block_shadows(
     shadows = []
     for position, row in enumerate(worlds):
         added = [text for exposure, world in zip(exposures, row, strict=True) for text in exposure.texts(World(world))]
-        if len(added) > len(background):
-            raise InputError(
-                f"The recipe's train_size of {len(background)} is too small: a shadow has to hold {len(added)} "
-                f"texts for {len(exposures)} targets and their relatives. Raise train_size, or test fewer at once."
-            )
         training_seed = int(generator(seed, "training", block, position).integers(2**31))
-        shadows.append(Shadow((*added, *background[: len(background) - len(added)]), training_seed))
+        shadows.append(Shadow((*added, *background[: max(0, len(background) - len(added))]), training_seed))
     return shadows
+
+
+def lay_out(shadow: Shadow, recipe: Recipe, lead_ins: Sequence[Tokens], end_of_text: Tokens) -> Shadow:
+    """The sequences that the model reads: each record after `offset` tokens of other text, then packed."""
+    records = shadow.records
+    rng = generator(shadow.seed, "layout")
+    if recipe.offset:
+        draws = rng.integers(len(lead_ins), size=(len(records), recipe.offset))
+        leads = (islice(chain.from_iterable(lead_ins[index] for index in row), recipe.offset) for row in draws)
+        records = tuple((*lead, *record) for lead, record in zip(leads, records, strict=True))
+    if recipe.packing:
+        stream = joined(tuple(records[index] + end_of_text for index in rng.permutation(len(records))))
+        records = split(stream, recipe.max_tokens)
+    return Shadow(records, shadow.seed)
 
 
 def by_world(values: NDArray[np.float64], worlds: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from shadows.design import Shadow, digest
 from shadows.models.source import ModelSource
 from shadows.observations import Arrays, Observation, QuerySet
-from shadows.recipe import Recipe
+from shadows.recipe import RECORD_KEYS, Recipe
 
 ENGINE_VERSION = 1  # raise it when the same job would train another model
 
@@ -25,8 +25,7 @@ class Job:
         if self.training is None:
             return self.source.sha256
         recipe, shadow = self.training
-        # These three chose the records, which are hashed themselves.
-        settings = recipe.model_dump(exclude={"max_tokens", "train_size", "long_records"}, exclude_defaults=True)
+        settings = recipe.model_dump(exclude=RECORD_KEYS, exclude_defaults=True)  # the records are hashed themselves
         return digest(ENGINE_VERSION, self.source.sha256, settings, shadow.records, shadow.seed)
 
     @cached_property

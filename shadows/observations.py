@@ -1,5 +1,6 @@
 """What every model is asked, and what one answered. NumPy only."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Self
@@ -18,9 +19,18 @@ class QuerySet:
     queries: tuple[Tokens, ...]
     moments: bool = False  # also the mean and spread of log-probability over the vocabulary
 
+    @classmethod
+    def of(cls, texts: Iterable[Tokens], *, moments: bool = False) -> Self:
+        """Sorted, so that the order tells the model's owner nothing of each query's role."""
+        return cls(tuple(sorted(set(texts))), moments)
+
     @cached_property
     def key(self) -> str:
         return digest(self.queries, self.moments)
+
+    @cached_property
+    def index(self) -> dict[Tokens, int]:
+        return {query: index for index, query in enumerate(self.queries)}
 
 
 @dataclass(frozen=True)
@@ -47,9 +57,6 @@ class Observation:
     def arrays(self) -> Arrays:
         return {field.name: values for field in fields(self) if (values := getattr(self, field.name)) is not None}
 
-    def padded_log_probs(self) -> NDArray[np.float64]:
-        """(queries, longest), with NaN past each query's end."""
-        lengths = np.diff(self.offsets)
-        padded = np.full((lengths.size, lengths.max()), np.nan)
-        padded[np.arange(lengths.max()) < lengths[:, None]] = self.log_probs
-        return padded
+    def positions(self, queries: Iterable[int]) -> NDArray[np.int64]:
+        """Where these queries' tokens stand in each array, query after query."""
+        return np.concatenate([np.arange(self.offsets[query], self.offsets[query + 1]) for query in queries])

@@ -76,6 +76,13 @@ def records_sha256(records: Sequence[Record]) -> str:
     return digest.hexdigest()
 
 
+def field_of(record: Record, name: str) -> str:
+    """Another of the record's fields, read as an id is; empty if it has none."""
+    where = f"Record {record.id!r}"
+    key = _key(record.row, name, where)
+    return _id(None if key is None else record.row[key], where)
+
+
 def _files(path: Path) -> Iterator[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")

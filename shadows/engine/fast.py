@@ -7,6 +7,7 @@ import torch
 from families.shingles import Tokens
 from shadows.engine.head import CHUNK_POSITIONS, FusedHead
 from shadows.engine.plain import plain_logits
+from shadows.engine.products import project
 from shadows.engine.unpadded import Batch, hidden_states
 from shadows.models.loading import Model
 
@@ -66,7 +67,7 @@ def fast_logits(model: Model, records: Sequence[Tokens]) -> Iterator[torch.Tenso
     weight = model.get_output_embeddings().weight
     logits = weight.new_empty(CHUNK_POSITIONS, len(weight))
     for states in hidden_states(model, model.get_input_embeddings()(batch.inputs), batch).split(CHUNK_POSITIONS):
-        yield torch.mm(states, weight.T, out=logits[: len(states)])
+        yield project(states, weight, out=logits[: len(states)])
 
 
 @torch.no_grad()

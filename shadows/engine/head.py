@@ -2,7 +2,10 @@
 
 import torch
 
+from shadows.engine.products import project
+
 CHUNK_POSITIONS = 256
+ROUND_ROWS = 512  # few enough to stay in the cache
 
 
 class FusedHead:
@@ -19,21 +22,29 @@ class FusedHead:
             weight.grad = torch.empty_like(weight)
             self._weight_grad = weight.grad if self._rounded is None else torch.empty_like(self._rounded)
 
+    def _rounded_weight(self) -> torch.Tensor:
+        if self._rounded is None:
+            return self._weight
+        for rows, rounded in zip(self._weight.split(ROUND_ROWS), self._rounded.split(ROUND_ROWS), strict=True):
+            rounded.copy_(rows - self._centre)
+        return self._rounded
+
     @torch.no_grad()
     def backward(self, hidden: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The mean cross-entropy and its gradient at `hidden`. Overwrites the weight's gradient."""
-        weight = self._weight if self._rounded is None else torch.sub(self._weight, self._centre, out=self._rounded)
+        weight = self._rounded_weight()
         count = len(labels)
         loss = torch.zeros((), device=hidden.device)
         hidden_grad = torch.empty_like(hidden)
         for start in range(0, count, CHUNK_POSITIONS):
             span = slice(start, start + CHUNK_POSITIONS)
-            states, label = hidden[span].to(self._dtype), labels[span, None]
-            logits = torch.mm(states, weight.T, out=self._logits[: len(states)])
+            states = hidden[span].to(self._dtype)
+            label = torch.arange(len(states), device=states.device), labels[span]
+            logits = project(states, weight, out=self._logits[: len(states)])
             probs = torch.softmax(logits, dim=1, out=logits)
-            label_probs = probs.gather(1, label)
+            label_probs = probs[label]
             loss -= label_probs.float().clamp_min(torch.finfo().tiny).log().sum()
-            error = probs.scatter_(1, label, label_probs - 1)
+            error = probs.index_put_(label, label_probs - 1)  # scatter_ would copy bfloat16 logits to float32
             hidden_grad[span] = error @ weight
             if self._weight.requires_grad:
                 self._weight_grad.addmm_(error.T, states, beta=int(start > 0), alpha=1 / count)

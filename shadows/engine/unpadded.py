@@ -9,6 +9,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface
 
 from families.shingles import Tokens
+from shadows.engine.products import FastProducts
 from shadows.models.loading import Model
 
 ATTENTION = "fourworld_unpadded"
@@ -80,7 +81,7 @@ def _unpadded_attention(model: Model) -> Iterator[None]:
 
 def hidden_states(model: Model, embeddings: torch.Tensor, batch: Batch) -> torch.Tensor:
     """(tokens, width): the input of the vocabulary head."""
-    with _unpadded_attention(model):
+    with _unpadded_attention(model), FastProducts():
         output = model.base_model(
             inputs_embeds=embeddings[None], position_ids=batch.positions[None], use_cache=False, unpadded=batch
         )

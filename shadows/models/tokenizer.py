@@ -35,7 +35,7 @@ class Tokenizer:
         return [tuple(ids) for batch in batches for ids in self.pretrained(batch, verbose=False)["input_ids"]]
 
     def decode(self, tokens: Tokens) -> str:
-        return self.pretrained.decode(list(tokens), skip_special_tokens=True)
+        return self.pretrained.decode(list(tokens), skip_special_tokens=True, clean_up_tokenization_spaces=False)
 
     def pieces(self, text: str) -> list[str]:
         """The text cut at its tokens. A character that spans several tokens goes to the first."""
@@ -44,6 +44,10 @@ class Tokenizer:
         for _, end in spans:
             ends.append(max(end, ends[-1]))
         return [text[start:end] for start, end in pairwise(ends)]
+
+    @property
+    def end_of_text(self) -> Tokens:
+        return () if self.pretrained.eos_token_id is None else (self.pretrained.eos_token_id,)
 
     def vocabulary(self) -> dict[str, int]:
         return self.pretrained.get_vocab()

@@ -27,10 +27,10 @@ def check_fits(source: ModelSource, recipe: Recipe, vocabulary_size: int) -> Non
     """Refuse a model that cannot read the records that it will be given."""
     config = load_config(source.folder).get_text_config()
     context = getattr(config, "max_position_embeddings", None)
-    if context and recipe.max_tokens > context:
+    if context and recipe.max_tokens + recipe.offset > context:
         raise InputError(
-            f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens is {recipe.max_tokens}. "
-            "Lower max_tokens."
+            f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "
+            f"{recipe.max_tokens + recipe.offset}. Lower them."
         )
     if config.vocab_size < vocabulary_size:
         raise InputError(
@@ -67,7 +67,7 @@ def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) ->
 def train(model: Model, shadow: Shadow, recipe: Recipe) -> list[float]:
     """Fine-tune in place, and return each step's loss."""
     bfloat16 = recipe.precision == "bfloat16"
-    fast = recipe.engine == "auto" and fits_fast_path(model, recipe.max_tokens)
+    fast = recipe.engine == "auto" and fits_fast_path(model, max(map(len, shadow.records)))
     path = FastPath(model, shadow.records, bfloat16=bfloat16) if fast else PlainPath(model, bfloat16=bfloat16)
     model.train()
     losses = fit(path, shadow.records, recipe, shadow.seed)

@@ -1,0 +1,1 @@
+"""Studies, trials and benchmarks. Not installed: run them from the repository's root."""
