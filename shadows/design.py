@@ -72,10 +72,10 @@ def draw_worlds(targets: Sequence[Tokens], block: int, seed: int) -> NDArray[np.
 
 
 def fits(sizes: Iterable[tuple[int, int]], train_size: int) -> bool:
-    """Whether targets with so many (record, relative) passages all but surely leave room in a training set."""
+    """Whether targets with so many (record, relative) passages fit in a training set. A rare excess does no harm."""
     flat = [size for pair in sizes for size in pair]
-    # Each is in with probability one half: the mean, and four standard deviations.
-    return min(sum(flat), sum(flat) / 2 + 2 * math.hypot(*flat)) <= train_size
+    # Each is in with probability one half: the mean, and two standard deviations.
+    return min(sum(flat), sum(flat) / 2 + math.hypot(*flat)) <= train_size
 
 
 def block_shadows(

@@ -1,0 +1,67 @@
+"""Rule 5: the named ways in which only relatives may have been trained on."""
+
+from enum import StrEnum
+
+import numpy as np
+
+from audit.claims.case import Target
+from families.passages import Passages
+from families.variants.edits import Editor
+
+MANY = 4
+
+
+class Arm(StrEnum):
+    KNOWN = "known"
+    SINGLE = "made-up"
+    PAIR = "made-up-pair"
+    REPEATED = "made-up-repeated"
+    SEVERAL = "made-up-several"
+
+    @property
+    def description(self) -> str:
+        return {
+            Arm.KNOWN: "the known relatives, once each",
+            Arm.SINGLE: "one unknown relative, once",
+            Arm.PAIR: "two different relatives, at least one of them unknown",
+            Arm.REPEATED: f"one unknown relative, {MANY} times",
+            Arm.SEVERAL: f"{MANY} different unknown relatives",
+        }[self]
+
+
+CYCLE = (Arm.SINGLE, Arm.PAIR, Arm.REPEATED, Arm.SINGLE, Arm.SEVERAL)
+
+
+def arm_of(target: Target, number: int, turn: int) -> Arm:
+    """The arm of the `number`th target in the `turn`th block that holds it. Targets take their turns out of step."""
+    if target.relatives:
+        if (turn + number) % 2 == 0:
+            return Arm.KNOWN
+        turn //= 2
+    # Several copies of a long document would fill the training set.
+    return CYCLE[(turn + number) % len(CYCLE)] if len(target.passages) == 1 else Arm.SINGLE
+
+
+def relatives_of(target: Target, arm: Arm, editor: Editor, rng: np.random.Generator) -> Passages:
+    def made_up() -> Passages:
+        return editor.relative(target.passages, rng)
+
+    match arm:
+        case Arm.KNOWN:
+            return target.trained_relatives
+        case Arm.SINGLE:
+            return made_up()
+        case Arm.PAIR:
+            return (target.relatives[0].passages if target.relatives else made_up()) + made_up()
+        case Arm.REPEATED:
+            return made_up() * MANY
+        case Arm.SEVERAL:
+            return tuple(passage for _ in range(MANY) for passage in made_up())
+
+
+def load(target: Target, number: int, turn: int) -> tuple[int, int]:
+    """How many passages the record and its relatives add to a training set."""
+    arm = arm_of(target, number, turn)
+    size = len(target.passages)
+    made_up = size * {Arm.SINGLE: 1, Arm.PAIR: 2}.get(arm, MANY)
+    return size, len(target.trained_relatives) if arm is Arm.KNOWN else made_up

@@ -1,0 +1,192 @@
+"""The audit's design: decoys, controls, a purged background, and what each block of shadows holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import cycle
+
+from audit.claims.arms import CYCLE, Arm, arm_of, load, relatives_of
+from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Target
+from audit.frozen import Frozen
+from families.errors import InputError
+from families.passages import Passages, split
+from families.search import overlaps, unrelated
+from families.shingles import Tokens
+from families.variants.edits import Editor
+from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, fits, generator, lay_out
+from shadows.recipe import Recipe
+
+CONTROLS = 48
+MIN_CONTROLS = 12
+POOLED_TARGETS = 64  # decoys fill each group up to this, so that one claim alone still has a null to be ranked in
+EDITOR_PASSAGES = 4000
+
+
+class Member(Frozen):
+    """One target in one block."""
+
+    target: int
+    arm: Arm
+    relatives: Passages
+    worlds: tuple[int, ...]  # in each of the block's shadows
+
+
+class Block(Frozen):
+    recipe: int
+    members: tuple[Member, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: list[Target]  # the claims', then decoys
+    groups: list[list[int]]  # the targets that share shadows
+    controls: list[Tokens]
+    background: list[Tokens]
+    purged: int  # corpus records left out as copies or relatives of a claim
+    max_tokens: int
+    end_of_text: Tokens
+    seed: int
+
+    @cached_property
+    def _editor(self) -> Editor:
+        return Editor(self.background[:EDITOR_PASSAGES], self.max_tokens)
+
+    def block(self, index: int, recipes: Sequence[Recipe]) -> tuple[Block, list[Shadow]]:
+        """Groups take turns, and then recipes, so that more blocks change no earlier one."""
+        rounds, group = divmod(index, len(self.groups))
+        turn, recipe = divmod(rounds, len(recipes))
+        numbers = self.groups[group]
+        worlds = draw_worlds([self.targets[number].tokens for number in numbers], index, self.seed)
+        members, exposures = [], []
+        for number, own in zip(numbers, worlds.T, strict=True):
+            target = self.targets[number]
+            arm = arm_of(target, number, turn)
+            relatives = relatives_of(target, arm, self._editor, generator(self.seed, "edits", index, target.tokens))
+            members.append(Member(target=number, arm=arm, relatives=relatives, worlds=tuple(own.tolist())))
+            exposures.append(Exposure(target.passages, relatives))
+        # Rule 2: the model's background is not known, so each block draws its own.
+        order = generator(self.seed, "background", index).permutation(len(self.background))
+        background = [self.background[place] for place in order[: recipes[recipe].train_size]]
+        shadows = block_shadows(exposures, worlds, background, index, self.seed)
+        laid_out = [lay_out(shadow, recipes[recipe], self.background, self.end_of_text) for shadow in shadows]
+        return Block(recipe=recipe, members=tuple(members)), laid_out
+
+
+def _fit(targets: Sequence[Target], numbers: Sequence[int], train_size: int) -> bool:
+    turns = range(2 * len(CYCLE))
+    return all(fits((load(targets[number], number, turn) for number in numbers), train_size) for turn in turns)
+
+
+def _groups(case: Case, train_size: int) -> list[list[int]]:
+    """Rule 3: claims that are relatives of one another never share a shadow, so that each one's H00 is clean."""
+    targets = case.targets
+    texts = [(number, text) for number, t in enumerate(targets) for text in (t.tokens, *t.trained_relatives)]
+    clashes: list[set[int]] = [set() for _ in targets]
+    for overlap in overlaps([target.tokens for target in targets], [text for _, text in texts]):
+        other = texts[overlap.record][0]
+        clashes[overlap.target].add(other)
+        clashes[other].add(overlap.target)
+
+    def admits(group: list[int], number: int) -> bool:
+        return clashes[number].isdisjoint(group) and _fit(targets, [*group, number], train_size)
+
+    groups: list[list[int]] = []
+    for number, target in enumerate(targets):
+        if not admits([], number):
+            claim = next(claim for claim in case.claims if claim.target == number)
+            raise InputError(
+                f"Claim {claim.id!r} is too long for the recipe: its {len(target.passages)} passages and their "
+                f"relatives do not fit in train_size = {train_size}. Raise train_size, or claim a shorter text."
+            )
+        group = next((group for group in groups if admits(group, number)), None)
+        if group is None:
+            groups.append([number])
+        else:
+            group.append(number)
+    # Room that is left gives other claims more shadows.
+    for group in groups:
+        for number in range(len(targets)):
+            if len(group) < POOLED_TARGETS and admits(group, number):
+                group.append(number)
+    return groups
+
+
+def _passages(records: Sequence[Known], recipe: Recipe) -> list[Tokens]:
+    """In an order that does not depend on the file's."""
+    count = None if recipe.long_records == "split" else 1
+    found = {passage for record in records for passage in split(record.tokens, recipe.max_tokens)[:count]}
+    return sorted(found, key=digest)
+
+
+def _apart(candidates: Sequence[Tokens], count: int) -> list[Tokens]:
+    """Up to `count` of the candidates, none related to an earlier one."""
+    first = candidates[: 2 * count]
+    related = {overlap.record for overlap in overlaps(first, first) if overlap.target < overlap.record}
+    return [text for index, text in enumerate(first) if index not in related][:count]
+
+
+def _like(pool: Sequence[Tokens], lengths: Sequence[int]) -> list[Tokens]:
+    """Passages cut to the claims' lengths, those that were long enough first."""
+    cut = [(len(text) < length, text[:length]) for text, length in zip(pool, cycle(lengths))]
+    return [text for _, text in sorted(cut, key=lambda pair: pair[0]) if len(text) >= MIN_CLAIM_TOKENS]
+
+
+def make_plan(
+    case: Case,
+    corpus: Sequence[Known],
+    controls: Sequence[Known] | None,
+    recipes: Sequence[Recipe],
+    *,
+    names: dict[str, str],
+    end_of_text: Tokens,
+    seed: int,
+) -> Plan:
+    """`names` gives the file behind the "corpus" and the "controls", for messages."""
+    recipe, sizes = recipes[0], [recipe.train_size for recipe in recipes]
+    family = [text for target in case.targets for text in (target.tokens, *target.trained_relatives)]
+
+    def purge(records: Sequence[Known]) -> list[Known]:
+        return [records[index] for index in unrelated(family, [record.tokens for record in records])]
+
+    clean = purge(corpus)
+    pool = _passages(clean, recipe)
+    lengths = sorted(len(passage) for target in case.targets for passage in target.passages)
+    lengths = [lengths[index] for index in generator(seed, "lengths").permutation(len(lengths))]
+    pool = [pool[index] for index in generator(seed, "roles").permutation(len(pool))]
+    spare = len(pool) - max(sizes)
+    if spare < (needed := POOLED_TARGETS + CONTROLS * (controls is None)):
+        raise InputError(
+            f"{names['corpus']}: the corpus is too small. It has {len(pool)} distinct passages unrelated to the claims, "
+            f"and train_size = {max(sizes)} with decoys and controls needs {max(sizes) + needed}. "
+            "Add text of the kind that the model was tuned on, or lower train_size."
+        )
+
+    drawn = _apart(_like(pool, lengths), needed)
+    if controls is None:
+        chosen, decoys = drawn[:CONTROLS], drawn[CONTROLS:]
+    else:
+        chosen = _apart([text for text in _passages(purge(controls), recipe) if len(text) >= MIN_CLAIM_TOKENS], 256)
+        decoys = [drawn[index] for index in unrelated(chosen, drawn)]
+    if len(chosen) < MIN_CONTROLS:
+        raise InputError(
+            f"{names.get('controls', names['corpus'])}: only {len(chosen)} records can serve as controls, and "
+            f"{MIN_CONTROLS} are needed. Add records of {MIN_CLAIM_TOKENS} tokens or more that resemble no claim."
+        )
+
+    groups = _groups(case, min(sizes))
+    targets = [*case.targets, *(Target(passages=(decoy,)) for decoy in decoys)]
+    for group in groups:
+        for number in range(len(case.targets), len(targets)):
+            if len(group) >= POOLED_TARGETS or not _fit(targets, [*group, number], min(sizes)):
+                break
+            group.append(number)
+    del targets[max(map(max, groups)) + 1 :]
+
+    set_aside = [*chosen, *(target.tokens for target in targets[len(case.targets) :])]
+    background = [pool[index] for index in unrelated(set_aside, pool)]
+    if len(background) < max(sizes):
+        raise InputError(
+            f"{names['corpus']}: the corpus is too small. Once the relatives of claims, decoys and controls are left "
+            f"out it has {len(background)} passages, and train_size is {max(sizes)}. Add more varied text."
+        )
+    return Plan(targets, groups, chosen, background, len(corpus) - len(clean), recipe.max_tokens, end_of_text, seed)
