@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
+
+.PHONY: install demo test lint bench recall trial $(STUDIES)
+
+install: $(READY)
+
+# The published figures were measured with this version of torch.
+$(READY): pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet torch==2.13.0
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/fourworld demo --out runs/demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(READY)
+	$(BIN)/python -m experiments.benchmark
+
+recall: $(READY)
+	$(BIN)/python -m experiments.recall data/reuters.jsonl.gz
+
+trial: $(READY)
+	$(BIN)/python -m experiments.blind_trial --corpus data/reuters.jsonl.gz
+	$(BIN)/python -m experiments.blind_trial
+
+# One store for all studies, so that they share the shadows that they have in common.
+$(STUDIES): $(READY)
+	$(BIN)/fourworld study experiments/$@.toml --out runs/$@ --store runs/store

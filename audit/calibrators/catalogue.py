@@ -1,0 +1,108 @@
+"""Every calibrator by name, each fitted on some blocks and applied to other models in the same way."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from audit.calibrators.lira import Variance, composite_test, lira_offline, lira_online, oracle_glr
+from audit.calibrators.rmia import rmia_offline, rmia_online
+from audit.calibrators.tails import Values, rank_p
+from shadows.design import World
+
+
+class Mode(StrEnum):
+    CLEAN = "clean-reference"
+    FAMILY = "family-conditional"
+    COMPOSITE = "composite-null"
+
+    @property
+    def nulls(self) -> tuple[World, ...]:
+        """The worlds in which the rate is held to α."""
+        return {Mode.CLEAN: (World.H00,), Mode.FAMILY: (World.H01,), Mode.COMPOSITE: (World.H00, World.H01)}[self]
+
+    @property
+    def inside(self) -> World:
+        return World.H10 if self is Mode.CLEAN else World.H11
+
+    @property
+    def outside(self) -> World:
+        return self.nulls[-1]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """targets: (blocks, 4 worlds, targets). population: (blocks, 4 shadows, records that no shadow holds)."""
+
+    targets: Values
+    population: Values
+    shadow_of: Any  # (blocks, 4 worlds, targets): which of the block's shadows had the target in that world
+
+    def __getitem__(self, blocks: Any) -> Self:
+        return type(self)(self.targets[blocks], self.population[blocks], self.shadow_of[blocks])
+
+
+Statistic = Callable[[Scores, Scores, Mode], Values]  # observed, calibration → (blocks, 4 worlds, targets)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    """(blocks, 4 worlds, targets)."""
+
+    statistics: Values
+    p_values: Values
+
+
+@dataclass(frozen=True)
+class Calibrator:
+    statistic: Statistic
+    modes: tuple[Mode, ...] = (Mode.CLEAN, Mode.FAMILY)
+    only_scores: tuple[str, ...] = ()
+
+    def __call__(self, observed: Scores, calibration: Scores, mode: Mode) -> Calibrated:
+        """The threshold is pooled over targets. Each null statistic comes from a fit that leaves its block out."""
+        blocks = np.arange(len(calibration.targets))
+        null = np.concatenate([self.statistic(calibration[[b]], calibration[blocks != b], mode) for b in blocks])
+        statistics = self.statistic(observed, calibration, mode)
+        return Calibrated(statistics, np.max([rank_p(statistics, null[:, world]) for world in mode.nulls], axis=0))
+
+
+def _raw(observed: Scores, calibration: Scores, mode: Mode) -> Values:
+    return observed.targets
+
+
+def _online(observed: Scores, calibration: Scores, mode: Mode, variance: Variance) -> Values:
+    shadows = calibration.targets
+    return lira_online(observed.targets, shadows[:, mode.inside], shadows[:, mode.outside], variance)
+
+
+def _offline(observed: Scores, calibration: Scores, mode: Mode, variance: Variance) -> Values:
+    return lira_offline(observed.targets, calibration.targets[:, mode.outside], variance)
+
+
+def _rmia(observed: Scores, calibration: Scores, mode: Mode, online: bool) -> Values:
+    """A target is compared with the population in its own shadow, so this works by shadow and not by world."""
+    signals = np.exp(np.take_along_axis(observed.targets, observed.shadow_of.argsort(axis=1), axis=1))
+    inside, outside = (np.exp(calibration.targets[:, world]) for world in (mode.inside, mode.outside))
+    population = np.exp(observed.population), np.exp(np.concatenate(list(calibration.population)))
+    shares = rmia_online(signals, inside, outside, *population) if online else rmia_offline(signals, outside, *population)
+    return np.take_along_axis(shares, observed.shadow_of, axis=1)
+
+
+_LOG_PROBABILITIES = ("loss", "suffix_loss")
+
+CALIBRATORS = {
+    "pooled": Calibrator(_raw),
+    "lira_online": Calibrator(partial(_online, variance="per_target")),
+    "lira_online_global": Calibrator(partial(_online, variance="global")),
+    "lira_offline": Calibrator(partial(_offline, variance="per_target")),
+    "lira_offline_global": Calibrator(partial(_offline, variance="global")),
+    "rmia_online": Calibrator(partial(_rmia, online=True), only_scores=_LOG_PROBABILITIES),
+    "rmia_offline": Calibrator(partial(_rmia, online=False), only_scores=_LOG_PROBABILITIES),
+    "worst_case": Calibrator(_raw, (Mode.COMPOSITE,)),
+    "composite_test": Calibrator(lambda new, old, _: composite_test(new.targets, old.targets), (Mode.COMPOSITE,)),
+    "oracle_glr": Calibrator(lambda new, old, _: oracle_glr(new.targets, old.targets), (Mode.COMPOSITE,)),
+}

@@ -1,0 +1,47 @@
+"""Rule 8: tails that claim no more than the number of null scores allows."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr
+
+Values = NDArray[np.float64]
+
+MIN_SPREAD = 1e-6
+
+
+def rank_p(observed: ArrayLike, null: ArrayLike) -> Values:
+    """(1 + #{null ≥ s}) / (m + 1), against one pooled null."""
+    ordered = np.sort(np.asarray(null), axis=None)
+    return (1 + ordered.size - np.searchsorted(ordered, np.asarray(observed), side="left")) / (ordered.size + 1)
+
+
+def predictive_p(observed: ArrayLike, null: ArrayLike) -> Values:
+    """The Student-t tail of a new draw. null: (m, ...); observed broadcasts against the rest."""
+    s, null = np.asarray(observed, dtype=float), np.asarray(null, dtype=float)
+    m, spread = len(null), null.std(axis=0, ddof=1)
+    t = (s - null.mean(axis=0)) / (np.maximum(spread, MIN_SPREAD) * math.sqrt(1 + 1 / m))
+    ranked = (1 + sum(row >= s for row in null)) / (m + 1)
+    return np.where(spread < MIN_SPREAD, ranked, stdtr(m - 1, -t))
+
+
+def threshold(null: ArrayLike, alpha: float) -> float:
+    """Reject above it. Infinite where the null is too small for α."""
+    ordered = np.sort(np.asarray(null), axis=None)
+    rank = math.ceil(round((ordered.size + 1) * (1 - alpha), 9))
+    return float(ordered[rank - 1]) if rank <= ordered.size else math.inf
+
+
+def null_size(alpha: float) -> int:
+    """The fewest null scores among which a rank can reach α."""
+    return math.ceil(round(1 / alpha, 9)) - 1
+
+
+def holm(p_values: ArrayLike) -> Values:
+    """Adjusted so that rejecting at α makes any false rejection among them at most α likely (Holm 1979)."""
+    p = np.asarray(p_values, dtype=float)
+    order = np.argsort(p)
+    adjusted = np.empty_like(p)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted

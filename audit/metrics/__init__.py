@@ -1,0 +1,1 @@
+"""Rates, areas and effects, each with its interval."""

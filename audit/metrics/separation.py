@@ -1,0 +1,61 @@
+"""How far apart two worlds lie. Statistics are (blocks, targets); with all four worlds, (blocks, 4, targets)."""
+
+import numpy as np
+
+from audit.metrics.bootstrap import Estimate, Resamples, Values
+from shadows.design import World
+
+
+def _below(negative: Values, resamples: Resamples) -> tuple[Values, Values]:
+    """The sorted negatives, and for each resample the share of them that lies before each place."""
+    order = negative.argsort(axis=None)
+    running = np.pad(resamples.cells[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    return negative.ravel()[order], running / running[:, -1:]
+
+
+def auc(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
+    """Pooled over targets. A tie counts half."""
+    ordered, below = _below(negative, resamples)
+    wins = below[:, ordered.searchsorted(positive.ravel(), "left")]
+    wins += below[:, ordered.searchsorted(positive.ravel(), "right")]
+    return Estimate.of(np.average(wins / 2, axis=1, weights=resamples.cells))
+
+
+def tpr_at(fpr: float, positive: Values, negative: Values, resamples: Resamples) -> Estimate | None:
+    """The best TPR whose FPR is at most `fpr`. None where not one false alarm in n would be allowed."""
+    if round(negative.size * fpr, 9) < 1:
+        return None
+    ordered, below = _below(negative, resamples)
+    alarms = 1 - below[:, ordered.searchsorted(positive.ravel(), "left")]
+    return Estimate.of(np.average(alarms <= fpr + 1e-12, axis=1, weights=resamples.cells))
+
+
+def advantage(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
+    """The mean over targets of 2·|AUC − 0.5|.
+
+    With few blocks the absolute value inflates it, so the interval's lower end is that of the signed mean.
+    """
+    signs = np.sign(positive[:, None] - negative[None, :])
+    shares = resamples.blocks / len(positive)
+    signed = np.einsum("ra,rb,abt->rt", shares, shares, signs, optimize=True)
+    unsigned = Estimate.of(np.average(np.abs(signed), axis=1, weights=resamples.targets))
+    bound = Estimate.of(np.average(signed, axis=1, weights=resamples.targets))
+    return Estimate(value=unsigned.value, low=max(0.0, bound.low, -bound.high), high=unsigned.high)
+
+
+def effects(worlds: Values, resamples: Resamples) -> dict[str, Estimate]:
+    """δ, d, I and Rexact, pooled over targets. Rexact is left out where the interval of d⁰ holds 0."""
+    worlds = worlds - worlds.mean()
+    n = worlds[:, 0].size
+    means = np.array([resamples.mean(worlds[:, world]) for world in World])
+    squares = np.array([resamples.mean(worlds[:, world] ** 2) for world in World])
+    variances = (squares - means**2) * n / (n - 1)
+    delta = means[2:] - means[:2]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        d = delta / np.sqrt((variances[2:] + variances[:2]) / 2)
+        figures = {"delta0": delta[0], "delta1": delta[1], "d0": d[0], "d1": d[1], "rexact": d[1] / d[0]}
+    figures["interaction"] = delta[1] - delta[0]
+    found = {name: Estimate.of(values) for name, values in figures.items() if np.isfinite(values[0])}
+    if "d0" not in found or found["d0"].low <= 0 <= found["d0"].high:
+        found.pop("rexact", None)
+    return found

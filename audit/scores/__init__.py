@@ -1,0 +1,1 @@
+"""From observations to one number for each record. Higher is always more member-like."""
