@@ -42,6 +42,27 @@ def unrelated(targets: Sequence[Tokens], records: Sequence[Tokens]) -> list[int]
     return [index for index in range(len(records)) if index not in purged]
 
 
+def apart(candidates: Sequence[Tokens], count: int) -> list[Tokens]:
+    """Up to `count` of the candidates, none related to an earlier one."""
+    first = candidates[: 2 * count]
+    related = {overlap.record for overlap in overlaps(first, first) if overlap.target < overlap.record}
+    return [text for index, text in enumerate(first) if index not in related][:count]
+
+
+def separate_groups(groups: Sequence[Sequence[Tokens]]) -> list[int]:
+    """The indices of the groups that remain when each one that overlaps an earlier remaining one is dropped."""
+    owners = [index for index, group in enumerate(groups) for _ in group]
+    texts = [text for group in groups for text in group]
+    touches = defaultdict(set)
+    for overlap in overlaps(texts, texts):
+        touches[owners[overlap.target]].add(owners[overlap.record])
+    chosen: list[int] = []
+    for index in range(len(groups)):
+        if touches[index].isdisjoint(chosen):
+            chosen.append(index)
+    return chosen
+
+
 def contains(record: Tokens, target: Tokens) -> bool:
     """Whether the target's tokens stand in the record as one unbroken span."""
     starts = (start for start, token in enumerate(record) if token == target[0])

@@ -1,6 +1,7 @@
 """Observations and weights on disk, each under the hash of all that produced it."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,16 @@ class Store:
 
     def put_observation(self, key: str, observation: Observation) -> None:
         _write(self.observation_path(key), observation.arrays())
+
+    def texts(self, key: str) -> list[list[str]] | None:
+        """What a generator model wrote."""
+        arrays = _read(self.root / "texts" / f"{key}.safetensors")
+        return None if arrays is None else json.loads(arrays["json"].tobytes())
+
+    def put_texts(self, key: str, texts: list[list[str]]) -> None:
+        _write(
+            self.root / "texts" / f"{key}.safetensors", {"json": np.frombuffer(json.dumps(texts).encode(), np.uint8)}
+        )
 
     def weights(self, key: str) -> Arrays | None:
         return _read(self._weights_path(key))

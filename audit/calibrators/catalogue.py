@@ -88,7 +88,9 @@ def _rmia(observed: Scores, calibration: Scores, mode: Mode, online: bool) -> Va
     signals = np.exp(np.take_along_axis(observed.targets, observed.shadow_of.argsort(axis=1), axis=1))
     inside, outside = (np.exp(calibration.targets[:, world]) for world in (mode.inside, mode.outside))
     population = np.exp(observed.population), np.exp(np.concatenate(list(calibration.population)))
-    shares = rmia_online(signals, inside, outside, *population) if online else rmia_offline(signals, outside, *population)
+    shares = (
+        rmia_online(signals, inside, outside, *population) if online else rmia_offline(signals, outside, *population)
+    )
     return np.take_along_axis(shares, observed.shadow_of, axis=1)
 
 

@@ -83,7 +83,9 @@ def _tested(tokens: Tokens, recipe: Recipe) -> Passages:
 
 def _holds(other: Known, tokens: Tokens, text: str) -> bool:
     """Within a longer page, a text's first and last tokens may merge with their neighbours."""
-    return contains(other.tokens, tokens) or (text.strip() in other.record.text and contains(other.tokens, tokens[2:-2]))
+    return contains(other.tokens, tokens) or (
+        text.strip() in other.record.text and contains(other.tokens, tokens[2:-2])
+    )
 
 
 def _target(passages: Passages, near: Sequence[Known], tokenizer: Tokenizer, max_tokens: int) -> Target:

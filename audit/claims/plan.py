@@ -10,7 +10,7 @@ from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Target
 from audit.frozen import Frozen
 from families.errors import InputError
 from families.passages import Passages, split
-from families.search import overlaps, unrelated
+from families.search import apart, overlaps, unrelated
 from families.shingles import Tokens
 from families.variants.edits import Editor
 from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, fits, generator, lay_out
@@ -118,13 +118,6 @@ def _passages(records: Sequence[Known], recipe: Recipe) -> list[Tokens]:
     return sorted(found, key=digest)
 
 
-def _apart(candidates: Sequence[Tokens], count: int) -> list[Tokens]:
-    """Up to `count` of the candidates, none related to an earlier one."""
-    first = candidates[: 2 * count]
-    related = {overlap.record for overlap in overlaps(first, first) if overlap.target < overlap.record}
-    return [text for index, text in enumerate(first) if index not in related][:count]
-
-
 def _like(pool: Sequence[Tokens], lengths: Sequence[int]) -> list[Tokens]:
     """Passages cut to the claims' lengths, those that were long enough first."""
     cut = [(len(text) < length, text[:length]) for text, length in zip(pool, cycle(lengths))]
@@ -161,11 +154,11 @@ def make_plan(
             "Add text of the kind that the model was tuned on, or lower train_size."
         )
 
-    drawn = _apart(_like(pool, lengths), needed)
+    drawn = apart(_like(pool, lengths), needed)
     if controls is None:
         chosen, decoys = drawn[:CONTROLS], drawn[CONTROLS:]
     else:
-        chosen = _apart([text for text in _passages(purge(controls), recipe) if len(text) >= MIN_CLAIM_TOKENS], 256)
+        chosen = apart([text for text in _passages(purge(controls), recipe) if len(text) >= MIN_CLAIM_TOKENS], 256)
         decoys = [drawn[index] for index in unrelated(chosen, drawn)]
     if len(chosen) < MIN_CONTROLS:
         raise InputError(

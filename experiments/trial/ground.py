@@ -8,7 +8,7 @@ import numpy as np
 
 from families.miner import mine
 from families.records import Record, read_records
-from families.search import contains, overlaps, unrelated
+from families.search import contains, separate_groups, unrelated
 from families.shingles import FAMILY_THRESHOLD, Tokens, token_jaccard
 from families.speeches import state_of_the_union
 from shadows.design import digest, generator
@@ -56,17 +56,12 @@ def lay_ground(corpus: Path | None, tokenizer: Tokenizer, max_tokens: int, half:
     # One claim from each group of overlapping records, so that the halves share no family.
     found = sorted(mine(list(kept.values()), tokenize=tokenizer), key=lambda family: digest(family.id))
     groups = [[tokens[family.id], *(tokens[sibling.id] for sibling in family.siblings)] for family in found]
-    owners = [index for index, group in enumerate(groups) for _ in group]
     flat = [text for group in groups for text in group]
-    touches: dict[int, set[int]] = {index: set() for index in range(len(groups))}
-    for overlap in overlaps(flat, flat):
-        touches[owners[overlap.target]].add(owners[overlap.record])
-    chosen: dict[int, list[Tokens]] = {}
-    for index, (record, *siblings) in enumerate(groups):
-        siblings = sorted((s for s in siblings if _is_sibling(record, s)), key=digest)
-        if siblings and not touches[index] & chosen.keys():
-            chosen[index] = [record, *siblings]
-    members = list(chosen.values())[["dev", "test"].index(half) :: 2][:claims]
+    groups = [group for group in groups if any(_is_sibling(group[0], other) for other in group[1:])]
+    members = [
+        [record, *sorted((other for other in others if _is_sibling(record, other)), key=digest)]
+        for record, *others in map(groups.__getitem__, separate_groups(groups))
+    ][["dev", "test"].index(half) :: 2][:claims]
 
     families = []
     for record, sibling, *others in members:

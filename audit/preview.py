@@ -1,0 +1,18 @@
+"""What a dry run says."""
+
+from audit.frozen import Frozen
+
+
+class Preview(Frozen):
+    """A run's plan. The estimates are rough, and missing where the base model is out of reach."""
+
+    shadows: int
+    seconds: float | None = None
+    memory_bytes: float | None = None  # for each worker
+    disk_bytes: float | None = None
+    notes: tuple[str, ...]  # what the run can and cannot show
+
+
+def best_bound(decisions: int) -> float:
+    """Rule 8: the one-sided 95% bound on an error rate after so many independent decisions with no error."""
+    return 1 - 0.05 ** (1 / decisions)

@@ -1,0 +1,1 @@
+"""From findings to HTML, JSON, CSV and the terminal."""

@@ -1,0 +1,30 @@
+"""HTML pages that open offline: no script, and nothing fetched."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from audit.report import text
+from shadows.design import World
+
+WORLD_COLOURS = dict(zip(World, ("#6b7280", "#d55e00", "#0072b2", "#009e73"), strict=True))  # Okabe and Ito's
+WORLD_NAMES = dict(zip(World, ("nothing related", "only relatives", "the record", "record and relatives"), strict=True))
+
+
+def _shown(value: Any) -> Any:
+    return text.visible(value) if type(value) is str else value
+
+
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=PackageLoader("audit.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    formats = (text.percent, text.percent_with_interval, text.number, text.number_with_interval, text.p_value)
+    environment.filters |= {function.__name__: function for function in formats}
+    page = environment.get_template(template)
+    return page.render(worlds=list(World), world_colours=WORLD_COLOURS, world_names=WORLD_NAMES, **values)

@@ -1,0 +1,41 @@
+"""A study's report, as files."""
+
+import base64
+from collections import defaultdict
+
+from audit.report.pages import render
+from audit.report.study_figures import SWEPT_METRICS, figures
+from audit.report.text import csv_text
+from audit.study.results import Metric, StudyResult
+
+
+def _tables(result: StudyResult) -> dict[tuple[str, float], dict[tuple[str, str, str], dict[str, Metric]]]:
+    """A table for each arm and α, with a row for each score, calibrator and mode."""
+    tables: dict[tuple[str, float], dict[tuple[str, str, str], dict[str, Metric]]] = defaultdict(dict)
+    for metric in result.metrics:
+        label = ", ".join([metric.arm, *(f"{key} = {value}" for key, value in metric.swept.items())])
+        row = tables[label, metric.alpha].setdefault((metric.score, metric.calibrator, metric.mode), {})
+        row[metric.metric] = metric
+    return tables
+
+
+def study_files(result: StudyResult) -> dict[str, bytes]:
+    plots = figures(result.findings)
+    inline = {
+        name.removesuffix(".svg"): f"data:image/svg+xml;base64,{base64.b64encode(data).decode()}"
+        for name, data in plots.items()
+        if name.endswith(".svg")
+    }
+    findings = [
+        finding.model_dump(include={"arm", "finding", "score", "alpha", "targets", "relatives"})
+        | dict(zip(("jaccard_least", "jaccard_median", "jaccard_greatest"), finding.jaccard, strict=True))
+        | finding.swept
+        for finding in result.findings
+    ]
+    page = render("study.html", result=result, figures=inline, tables=_tables(result), swept_metrics=SWEPT_METRICS)
+    return {
+        "report.json": result.model_dump_json(exclude_none=True).encode(),
+        "report.html": page.encode(),
+        "metrics.csv": csv_text(result.table()).encode(),
+        "findings.csv": csv_text(findings).encode(),
+    } | {f"figures/{name}": data for name, data in plots.items()}

@@ -1,0 +1,60 @@
+"""Users' text stays text, and figures read the same everywhere."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import regex
+
+from audit.metrics.bootstrap import Estimate
+
+# Control characters, and the marks that reverse the direction of whatever follows them.
+_UNSEEN = regex.compile(r"[[\p{Cc}\u202a-\u202e\u2066-\u2069\u2028\u2029]--[\n\t]]", regex.VERSION1)
+
+
+def visible(text: str) -> str:
+    """With what a terminal or browser would obey written out as an escape."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _cell(value: Any) -> Any:
+    # A spreadsheet would run it as a formula.
+    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if risky else value
+
+
+def csv_text(rows: Sequence[Mapping[str, Any]]) -> str:
+    out = io.StringIO()
+    writer = csv.DictWriter(out, list(rows[0]))
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    return out.getvalue()
+
+
+def percent(share: float) -> str:
+    """Never rounds a share that is neither 0 nor 1 to either."""
+    return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.1%}" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def percent_with_interval(figure: Estimate) -> str:
+    return f"{percent(figure.value)} [{percent(figure.low)[:-1]}, {percent(figure.high)[:-1]}]"
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.2f}"
+
+
+def number_with_interval(figure: Estimate) -> str:
+    return f"{number(figure.value)} [{number(figure.low)}, {number(figure.high)}]"
+
+
+def p_value(p: float | None) -> str:
+    """Rounded up, so that a value above α never reads as α."""
+    if p is None:
+        return "–"
+    if p < 1e-4:
+        return "< 0.0001"
+    unit = 10 ** (math.floor(math.log10(p)) - 1)
+    return f"{math.ceil(round(p / unit, 6)) * unit:.2g}"

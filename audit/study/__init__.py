@@ -1,0 +1,1 @@
+"""A four-world study: one intervention, described in one TOML file."""

@@ -1,0 +1,61 @@
+"""What a study found."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from audit.frozen import Exhibit, Frozen, Notice
+from audit.study.spec import Spec, Swept
+
+
+class Metric(Frozen):
+    arm: str
+    score: str
+    calibrator: str
+    mode: str
+    alpha: float
+    metric: str
+    value: float
+    low: float
+    high: float
+    k: int | None = None  # a rate is k of n decisions
+    n: int | None = None
+    swept: Swept
+
+
+class ArmFinding(Frozen):
+    """Judged on the first score under a pooled clean threshold, at the first α."""
+
+    arm: str
+    swept: Swept
+    finding: Literal["false attribution", "erasure", "false attribution and erasure", "neither"]
+    score: str
+    alpha: float
+    targets: int
+    relatives: int
+    jaccard: tuple[float, float, float]  # least, median and greatest over the relatives
+    figures: dict[str, Metric]
+    scores: tuple[tuple[float, ...], ...] = Field(repr=False)  # (4 worlds, evaluation decisions)
+
+    @property
+    def label(self) -> str:
+        return ", ".join([self.arm, *(f"{key} = {value}" for key, value in self.swept.items())])
+
+
+class StudyResult(Frozen):
+    format: Literal[1] = 1
+    kind: Literal["study"] = "study"
+    shadows: int
+    warnings: tuple[Notice, ...]
+    findings: tuple[ArmFinding, ...]
+    spec: Spec  # of the first point of a sweep
+    exhibits: tuple[Exhibit, ...]
+    versions: dict[str, str]
+    manifest_sha256: str
+    changes: dict[str, tuple[Any, ...]]  # to the stored study, asked of `report`
+    own_scores: tuple[str, ...]  # given as functions, so the folder alone cannot recompute them
+    metrics: tuple[Metric, ...] = Field(repr=False)
+
+    def table(self) -> list[dict[str, Any]]:
+        """The rows of metrics.csv. `pandas.DataFrame` takes them as they are."""
+        return [metric.model_dump(exclude={"k", "n", "swept"}) | metric.swept for metric in self.metrics]

@@ -1,0 +1,76 @@
+"""What each arm adds for each target, and the variants of a target that scores ask about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from audit.study.material import Material
+from audit.study.spec import ArmSpec, Spec
+from families.passages import Passages
+from families.shingles import Tokens, token_jaccard
+from families.variants.edits import Editor
+from shadows.design import digest, generator
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.store import Store
+
+SPARE_PARAPHRASES = 1
+EDIT_TRIES = 20
+
+
+@dataclass(frozen=True)
+class Variants:
+    spec: Spec
+    material: Material
+    tokenizer: Tokenizer
+    store: Store
+    device: str
+
+    def relatives(self, arm: ArmSpec) -> list[Passages]:
+        """For each target. A smaller count takes the first of a larger one's relatives."""
+        count = arm.count or (None if arm.source == "mined" else 1)
+        found = []
+        for target, candidates in zip(self.material.targets, self._candidates(arm, count or 0), strict=True):
+            if arm.source != "copies":
+                candidates = [text for text in dict.fromkeys(candidates) if text != target]
+            admitted = [text for text in candidates if arm.admits(token_jaccard(target, text))]
+            found.append(tuple(admitted[:count]) * arm.repeats)
+        return found
+
+    def _candidates(self, arm: ArmSpec, count: int) -> list[list[Tokens]]:
+        targets, seed = self.material.targets, self.spec.seed
+        match arm.source:
+            case "mined":
+                return self.material.siblings
+            case "copies":
+                return [[target] * count for target in targets]
+            case "made-up":
+                editor = Editor(self.material.background, self.spec.recipe.max_tokens)
+                rngs = ((target, generator(seed, "edits", target)) for target in targets)
+                return [[editor.edit(target, rng) for _ in range(count + EDIT_TRIES)] for target, rng in rngs]
+            case "conflict":
+                others = self.material.background[::-1][:count]
+                return [[own[: len(own) // 2] + other[len(own) // 2 :] for other in others] for own in targets]
+            case "paraphrase":
+                return self._written("paraphrase", arm.generator, targets, count + SPARE_PARAPHRASES)
+
+    def lowercase(self, records: Sequence[Tokens]) -> list[Tokens]:
+        """One that grows past max_tokens is cut there, like every other record."""
+        lowered = self.tokenizer([self.tokenizer.decode(record).lower() for record in records])
+        return [tokens[: self.spec.recipe.max_tokens] for tokens in lowered]
+
+    def neighbours(self, records: Sequence[Tokens]) -> list[list[Tokens]]:
+        queries, count = self.spec.queries, self.spec.neighbours
+        return self._written("neighbours", queries.neighbour_model, records, count, queries.neighbour_positions)
+
+    def _written(self, writer: str, model: str, records: Sequence[Tokens], *settings: int) -> list[list[Tokens]]:
+        """Kept in the store: sampling may differ between machines, and the shadows' keys depend on it."""
+        texts = [self.tokenizer.decode(record) for record in records]
+        key = digest(writer, find_model(model).sha256, texts, settings, self.spec.seed)
+        written = self.store.texts(key)
+        if written is None:
+            from shadows.models import writers
+
+            written = getattr(writers, writer)(model, texts, *settings, self.spec.seed, self.device)
+            self.store.put_texts(key, written)
+        length = self.spec.recipe.max_tokens
+        return [[tokens[:length] for tokens in self.tokenizer(own) if len(tokens) > 1] for own in written]

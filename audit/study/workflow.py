@@ -1,0 +1,45 @@
+"""The study as one call."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from audit.folder import RunFolder
+from audit.preview import Preview
+from audit.report.study_files import study_files
+from audit.runner import Runner, open_store
+from audit.scores.text import Score
+from audit.study.analysis import analyse, check_own_scores
+from audit.study.results import StudyResult
+from audit.study.run import base_of, preview_study, run_study
+from audit.study.spec import read_study
+from shadows.executors import Executor, Progress
+from shadows.models.source import find_model
+from shadows.store import DEFAULT_WEIGHTS_GB
+
+
+def study(
+    *,
+    spec: str | Path,
+    out: str | Path,
+    own_scores: Mapping[str, Score] | None = None,
+    device: str = "auto",
+    jobs: int | None = None,
+    store: str | Path | None = None,
+    keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
+    progress: Progress | None = None,
+) -> StudyResult:
+    """Run the study that the TOML file `spec` describes, and write its report to `out`."""
+    path, folder = Path(spec), RunFolder(Path(out))
+    studies = read_study(path)
+    check_own_scores(own_scores or {})
+    executor = Executor.choose(find_model(base_of(studies[0][1], path)), device, jobs)
+    with folder.locked():
+        run_study(path, studies, folder, Runner(executor, open_store(folder, store, keep_weights_gb), progress))
+        result = analyse(folder, {}, own_scores or {})
+        folder.publish(study_files(result))
+    return result
+
+
+def plan_study(*, spec: str | Path, device: str = "auto", keep_weights_gb: float = DEFAULT_WEIGHTS_GB) -> Preview:
+    """What the study would cost and could show. Trains and writes nothing."""
+    return preview_study(Path(spec), read_study(Path(spec)), device, keep_weights_gb)

@@ -1,0 +1,83 @@
+"""Pretrained models that write variants of a text: paraphrases, and neighbours that differ by one token."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import transformers
+
+from families.errors import InputError
+from shadows.design import generator
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+
+PARAPHRASE_PROMPT = "Rewrite this text in other words, and keep all of its facts:\n\n{}"
+BATCH_TEXTS = 16
+NEIGHBOUR_DROPOUT = 0.7
+
+
+def _load(kind: Any, name: str, what: str, device: str) -> tuple[Any, Any]:
+    transformers.logging.disable_progress_bar()
+    try:
+        model = kind.from_pretrained(find_model(name).folder, dtype=torch.float32, trust_remote_code=False)
+    except ValueError as error:
+        raise InputError(f"{name}: is not {what}. Name one in the study file.") from error
+    return model.to(device).eval(), Tokenizer(name).pretrained
+
+
+@torch.no_grad()
+def paraphrase(name: str, texts: Sequence[str], count: int, seed: int, device: str) -> list[list[str]]:
+    """`count` samples for each text. Small generators tend to copy, so no three tokens in a row may be the input's."""
+    model, tokenizer = _load(transformers.AutoModelForSeq2SeqLM, name, "an encoder-decoder model such as T5", device)
+    torch.manual_seed(seed)
+    written: list[str] = []
+    for start in range(0, len(texts), BATCH_TEXTS):
+        batch = texts[start : start + BATCH_TEXTS]
+        inputs = tokenizer([PARAPHRASE_PROMPT.format(text) for text in batch], return_tensors="pt", padding=True)
+        lengths = [len(ids) for ids in tokenizer(list(batch))["input_ids"]]
+        tokens = model.generate(
+            **inputs.to(device),
+            do_sample=True,
+            temperature=0.7,
+            top_k=20,
+            encoder_no_repeat_ngram_size=3,
+            no_repeat_ngram_size=3,
+            min_new_tokens=min(lengths) * 3 // 4,
+            max_new_tokens=max(lengths),
+            num_return_sequences=count,
+        )
+        written += tokenizer.batch_decode(tokens, skip_special_tokens=True)
+    return [written[start : start + count] for start in range(0, len(written), count)]
+
+
+@torch.no_grad()
+def neighbours(name: str, texts: Sequence[str], count: int, tried: int, seed: int, device: str) -> list[list[str]]:
+    """Mattern et al.: drop out one token's embedding, and rank all swaps by p(new)/(1 − p(old)).
+
+    Swaps are sought at `tried` positions of each text, drawn at random.
+    """
+    model, tokenizer = _load(transformers.AutoModelForMaskedLM, name, "a masked LM such as BERT", device)
+    torch.manual_seed(seed)
+    found = []
+    for text in texts:
+        encoded = tokenizer(text, return_offsets_mapping=True, truncation=True)
+        ids, spans = torch.tensor(encoded["input_ids"], device=device), encoded["offset_mapping"]
+        written = [place for place, (start, end) in enumerate(spans) if end > start]
+        swaps = []
+        for places in torch.tensor(generator(seed, text).permutation(written)[:tried]).split(BATCH_TEXTS):
+            rows = torch.arange(len(places))
+            embeddings = model.get_input_embeddings()(ids).repeat(len(places), 1, 1)
+            embeddings[rows, places] = torch.dropout(embeddings[rows, places], NEIGHBOUR_DROPOUT, train=True)
+            logits = model(inputs_embeds=embeddings).logits[rows, places]
+            # With the old token's logit gone, a softmax is p(new)/(1 − p(old)).
+            logits[rows, ids[places]] = logits[:, tokenizer.all_special_ids] = -torch.inf
+            best = logits.softmax(dim=1).topk(count)
+            for place, odds, tokens in zip(places.tolist(), best.values.tolist(), best.indices.tolist(), strict=True):
+                swaps += [(value, place, token) for value, token in zip(odds, tokens, strict=True)]
+        found.append(
+            [
+                text[: spans[place][0]] + tokenizer.decode([token]).removeprefix("##").strip() + text[spans[place][1] :]
+                for _, place, token in sorted(swaps, reverse=True)[:count]
+            ]
+        )
+    return found
