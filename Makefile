@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+REUTERS ?= ../shared/data/reuters.jsonl.gz
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
 .PHONY: install demo test lint bench recall trial $(STUDIES)
@@ -30,10 +31,10 @@ bench: $(READY)
 	$(BIN)/python -m experiments.benchmark
 
 recall: $(READY)
-	$(BIN)/python -m experiments.recall data/reuters.jsonl.gz
+	$(BIN)/python -m experiments.recall $(REUTERS)
 
 trial: $(READY)
-	$(BIN)/python -m experiments.blind_trial --corpus data/reuters.jsonl.gz
+	$(BIN)/python -m experiments.blind_trial --corpus $(REUTERS)
 	$(BIN)/python -m experiments.blind_trial
 
 # One store for all studies, so that they share the shadows that they have in common.

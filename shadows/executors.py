@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -69,6 +70,8 @@ class Executor:
             )
             for job in pending
         )
+        # joblib replaces a worker whose memory has grown, as it does from observing to training. No job is lost.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
         parallel = joblib.Parallel(self.workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
             for key, observation, weights in parallel(calls):

@@ -15,17 +15,17 @@ from shadows.observations import Arrays, Observation
 DEFAULT_WEIGHTS_GB = 2.0
 
 
-def _checksum(key: str, arrays: Arrays) -> str:
-    checksum = hashlib.sha256(key.encode())
+def checksum(key: str, arrays: Arrays) -> str:
+    total = hashlib.sha256(key.encode())
     for name, values in sorted(arrays.items()):
-        checksum.update(f"{name}:{values.dtype}:{values.shape}".encode())
-        checksum.update(values.data)
-    return checksum.hexdigest()
+        total.update(f"{name}:{values.dtype}:{values.shape}".encode())
+        total.update(values.data)
+    return total.hexdigest()
 
 
 def _write(path: Path, arrays: Arrays) -> None:
     arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
-    write_bytes(path, save(arrays, metadata={"sha256": _checksum(path.stem, arrays)}))
+    write_bytes(path, save(arrays, metadata={"sha256": checksum(path.stem, arrays)}))
 
 
 def _read(path: Path) -> Arrays | None:
@@ -34,7 +34,7 @@ def _read(path: Path) -> Arrays | None:
         with safe_open(path, "numpy") as file:
             names = file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
-            return arrays if (file.metadata() or {}).get("sha256") == _checksum(path.stem, arrays) else None
+            return arrays if (file.metadata() or {}).get("sha256") == checksum(path.stem, arrays) else None
     except (FileNotFoundError, SafetensorError):
         return None
 

@@ -85,12 +85,15 @@ def _offline(observed: Scores, calibration: Scores, mode: Mode, variance: Varian
 
 def _rmia(observed: Scores, calibration: Scores, mode: Mode, online: bool) -> Values:
     """A target is compared with the population in its own shadow, so this works by shadow and not by world."""
-    signals = np.exp(np.take_along_axis(observed.targets, observed.shadow_of.argsort(axis=1), axis=1))
-    inside, outside = (np.exp(calibration.targets[:, world]) for world in (mode.inside, mode.outside))
-    population = np.exp(observed.population), np.exp(np.concatenate(list(calibration.population)))
-    shares = (
-        rmia_online(signals, inside, outside, *population) if online else rmia_offline(signals, outside, *population)
-    )
+    logs = [
+        np.take_along_axis(observed.targets, observed.shadow_of.argsort(axis=1), axis=1),
+        *([calibration.targets[:, mode.inside]] if online else []),
+        calibration.targets[:, mode.outside],
+        observed.population,
+        np.concatenate(list(calibration.population)),
+    ]
+    rmia: Callable[..., Values] = rmia_online if online else rmia_offline
+    shares = rmia(*(np.exp(values)[..., None, :] for values in logs))
     return np.take_along_axis(shares, observed.shadow_of, axis=1)
 
 

@@ -1,6 +1,6 @@
 """LiRA (Carlini et al. 2022), and the tests of a composite null that fit worlds in the same way (Liu et al.).
 
-Shadow scores are (shadows, targets), and observed scores (..., targets).
+Shadow scores are (shadows, ..., targets), and observed scores (..., targets).
 """
 
 from typing import Literal
@@ -16,7 +16,7 @@ Variance = Literal["per_target", "global"]
 def _fit(shadows: Values, variance: Variance) -> tuple[Values, Values]:
     variances = shadows.var(axis=0)
     if variance == "global":
-        variances = variances.mean(axis=0)
+        variances = variances.mean(axis=-1, keepdims=True)
     return shadows.mean(axis=0), np.maximum(np.sqrt(variances), MIN_SPREAD)
 
 

@@ -1,19 +1,21 @@
 """RMIA (Zarifzadeh et al. 2024). Signals are probabilities: for text, exp(−L).
 
-Observed signals are (..., records), and shadows' signals (shadows, records). The population is never trained on.
+Observed signals are (..., queries, records), and shadows' signals (shadows, queries, records). Text has one query.
+The population is never trained on.
 """
 
 from audit.calibrators.tails import Values
 
 
 def _share_beaten(targets: Values, population: Values, gamma: float) -> Values:
-    return (targets[..., :, None] / population[..., None, :] > gamma).mean(axis=-1)
+    votes = targets[..., :, None] / population[..., None, :] > gamma
+    return (votes.mean(axis=-3) > 0.5).mean(axis=-1)
 
 
 def rmia_online(
     observed: Values, inside: Values, outside: Values, population: Values, population_shadows: Values, gamma: float = 1
 ) -> Values:
-    """The share of the population whose likelihood ratio the target's exceeds γ times."""
+    """The share of the population whose likelihood ratio the target's exceeds γ times, on most queries."""
     prior = (inside.mean(axis=0) + outside.mean(axis=0)) / 2
     return _share_beaten(observed / prior, population / population_shadows.mean(axis=0), gamma)
 

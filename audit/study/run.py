@@ -91,7 +91,7 @@ def run_study(path: Path, studies: Sequence[tuple[Swept, Spec]], folder: RunFold
     for swept, given in studies:
         spec = given.model_copy(update={"recipe": runner.executor.settle(given.recipe)})
         records, base, tokenizer = _corpus(spec, path), find_model(base_of(spec, path)), Tokenizer(base_of(spec, path))
-        check_fits(base, spec.recipe, len(tokenizer.vocabulary()))
+        check_fits(base, spec.recipe.max_tokens + spec.recipe.offset, len(tokenizer.vocabulary()))
         material = gather(records, spec, tokenizer, path)
         variants = Variants(spec, material, tokenizer, runner.store, runner.executor.device)
         queries, subjects, population = _ask(variants)

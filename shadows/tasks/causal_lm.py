@@ -23,14 +23,14 @@ from shadows.recipe import Recipe
 OBSERVE_BATCH_TOKENS = 1024
 
 
-def check_fits(source: ModelSource, recipe: Recipe, vocabulary_size: int) -> None:
+def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
     """Refuse a model that cannot read the records that it will be given."""
     config = load_config(source.folder).get_text_config()
     context = getattr(config, "max_position_embeddings", None)
-    if context and recipe.max_tokens + recipe.offset > context:
+    if context and tokens > context:
         raise InputError(
             f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "
-            f"{recipe.max_tokens + recipe.offset}. Lower them."
+            f"{tokens}. Lower them."
         )
     if config.vocab_size < vocabulary_size:
         raise InputError(

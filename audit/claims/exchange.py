@@ -1,0 +1,96 @@
+"""Two parties: the auditor's query file, and the answers that the model's owner sends back."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, ValidationError
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from audit.frozen import Frozen
+from families.errors import InputError
+from families.files import read_text, write_bytes
+from shadows.design import digest
+from shadows.executors import Executor
+from shadows.jobs import Job, run_job
+from shadows.models.source import ModelSource, find_model
+from shadows.models.tokenizer import Tokenizer, has_tokenizer
+from shadows.observations import Observation, QuerySet
+from shadows.store import checksum
+
+_TYPES = {"offsets": np.int64, "log_probs": np.float32, "rival_tokens": np.int32, "rival_log_probs": np.float32}
+
+
+class QueryFile(Frozen):
+    """Claims and controls as tokens, in an order that does not tell them apart."""
+
+    format: Literal[1] = 1
+    base: str
+    vocabulary_sha256: str
+    queries: Annotated[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=2)], ...], Field(min_length=1)]
+
+
+def vocabulary_sha256(tokenizer: Tokenizer) -> str:
+    """Special tokens are left out: an added pad token changes no record's tokens."""
+    special = set(tokenizer.pretrained.all_special_ids)
+    added = {number for number, token in tokenizer.pretrained.added_tokens_decoder.items() if token.special}
+    return digest({token: number for token, number in tokenizer.vocabulary().items() if number not in special | added})
+
+
+def check_model(model: ModelSource, asked: QueryFile) -> None:
+    from shadows.tasks.causal_lm import check_fits
+
+    if has_tokenizer(model.folder) and vocabulary_sha256(Tokenizer(str(model.folder))) != asked.vocabulary_sha256:
+        raise InputError(
+            f"{model.name}: its tokenizer differs from that of the base model, {asked.base}, so the two would read "
+            "other tokens. Name the model that it was fine-tuned from as --base."
+        )
+    check_fits(model, max(map(len, asked.queries)), 1 + max(map(max, asked.queries)))
+
+
+def observe(*, queries: str | Path, model: str | Path, out: str | Path, device: str = "auto") -> None:
+    """Answer an auditor's query file. `out` holds values for each queried token, and no weights."""
+    try:
+        asked = QueryFile.model_validate_json(read_text(Path(queries)))
+    except ValidationError as error:
+        raise InputError(
+            f"{queries}: is not a query file of format 1 ({error.errors()[0]['msg']}). "
+            "Give the queries.json that `fourworld audit --dry-run` wrote."
+        ) from error
+    if Path(out).resolve() == Path(queries).resolve() or Path(out).suffix.lower() == ".gz":
+        raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
+    source, query_set = find_model(str(model)), QuerySet(asked.queries)
+    check_model(source, asked)
+    arrays = run_job(Job(source, query_set), Executor.choose(source, device, 1).device, None, 0)[0].arrays()
+    about = {"format": 1, "queries": query_set.key, "model": source.sha256}
+    about["sha256"] = checksum(digest(about), arrays)
+    write_bytes(Path(out), save(arrays, metadata={"fourworld": json.dumps(about)}))
+
+
+def read_observations(path: Path, query_set: QuerySet) -> tuple[Observation, str]:
+    """The owner's answers, and the hash that they state for their model."""
+    remedy = "Ask the model's owner to run `fourworld observe` on this audit's queries.json."
+    try:
+        with safe_open(path, "numpy") as file:
+            about = json.loads(file.metadata()["fourworld"])
+            arrays = {name: file.get_tensor(name) for name in _TYPES}
+        stated, model = about.pop("sha256"), str(about["model"])
+    except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(f"{path}: is not a whole file of observations ({error}). {remedy}") from error
+    if stated != checksum(digest(about), arrays):
+        raise InputError(f"{path}: has changed since it was written. {remedy}")
+    if about.get("queries") != query_set.key:
+        raise InputError(f"{path}: answers other queries. Repeat the dry run's files and options exactly. Or: {remedy}")
+    offsets = np.cumsum([0] + [len(query) - 1 for query in query_set.queries])
+    values = [arrays[name] for name in _TYPES if name != "offsets"]
+    if (
+        any(arrays[name].dtype != kind for name, kind in _TYPES.items())
+        or not np.array_equal(arrays["offsets"], offsets)
+        or any(own.shape != (offsets[-1],) or not np.isfinite(own).all() for own in values)
+        or arrays["log_probs"].max() > 0
+        or arrays["rival_tokens"].min() < 0
+    ):
+        raise InputError(f"{path}: does not hold a finite log-probability for each queried token. {remedy}")
+    return Observation(**arrays), model

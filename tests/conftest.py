@@ -1,0 +1,72 @@
+"""A real tokenizer and transformer, small enough that a whole audit takes seconds."""
+
+import pytest
+
+from families.records import Record, write_records
+from families.speeches import state_of_the_union
+
+
+@pytest.fixture(scope="session")
+def speeches():
+    return [record for record in state_of_the_union() if len(record.text.split()) >= 40]
+
+
+@pytest.fixture(scope="session")
+def tiny_base(tmp_path_factory, speeches):
+    import tokenizers
+    import torch
+    import transformers
+
+    folder = tmp_path_factory.mktemp("base")
+    trained = tokenizers.ByteLevelBPETokenizer()
+    texts = [record.text for record in speeches[:2000]]
+    trained.train_from_iterator(texts, vocab_size=1024, special_tokens=["<|endoftext|>"], show_progress=False)
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer, eos_token="<|endoftext|>")
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = transformers.GPTNeoXConfig(vocab_size=1024, max_position_embeddings=64, **sizes)
+    transformers.GPTNeoXForCausalLM(config).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def corpus_file(tmp_path_factory, speeches):
+    """1,200 paragraphs, and a reprint of each of the first 40 with its second word changed."""
+    records = speeches[::10][:1200]
+    reprints = []
+    for record in records[:40]:
+        words = record.text.split()
+        reprints.append(Record(f"reprint of {record.id}", " ".join([*words[:1], "quite so", *words[2:]])))
+    path = tmp_path_factory.mktemp("corpus") / "corpus.jsonl"
+    write_records(path, records + reprints)
+    return path
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command in this process; gives its exit status, standard output and standard error."""
+    from audit.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["fourworld", *map(str, arguments)])
+        monkeypatch.setenv("COLUMNS", "160")
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def browser():
+    import shutil
+
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if path is None:
+        pytest.skip("Chromium is not on PATH")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)

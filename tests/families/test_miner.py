@@ -1,0 +1,90 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from families.dedup import dedup
+from families.miner import mine
+from families.records import Record
+from families.search import contains, overlaps, unrelated
+from families.shingles import novel_tokens, token_jaccard, words
+from families.variants.edits import Editor
+
+
+def text(*ranges):
+    return " ".join(f"w{number}" for span in ranges for number in span)
+
+
+def pair(name, start, shared, own):
+    """Two records with `shared` shingles in common and `own` more each."""
+    head = range(start, start + shared + 4)
+    return [Record(f"{name}{side}", text(head, range(start + 300 * side, start + 300 * side + own))) for side in (1, 2)]
+
+
+def siblings(records, **options):
+    return {family.id: {s.id: s.jaccard for s in family.siblings} for family in mine(records, **options)}
+
+
+def test_pairs_just_over_the_threshold_are_found():
+    records = [record for number in range(200) for record in pair(f"{number}-", 1000 * number, 51, 25)]
+    assert len(mine(records)) >= 2 * 195
+
+
+def test_exact_jaccard_decides():
+    found = siblings(pair("under", 0, 98, 51) + pair("over", 1000, 102, 49))
+    assert found == {"over1": {"over2": 0.51}, "over2": {"over1": 0.51}}
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_family_is_a_star(order):
+    chain = [Record(name, text(range(start, start + 104))) for name, start in zip("ABC", (0, 25, 50), strict=True)]
+    found = siblings([chain[index] for index in order])
+    assert {name: set(own) for name, own in found.items()} == {"A": {"B"}, "B": {"A", "C"}, "C": {"B"}}
+
+
+def test_copies_are_kept_apart_from_siblings():
+    first, second = pair("r", 0, 80, 5)
+    family = mine([first, second, Record("copy", first.text)])[0]
+    assert (family.copies, [sibling.id for sibling in family.siblings]) == (("copy",), ["r2"])
+
+
+def test_words_are_found_where_no_spaces_part_them():
+    story = "今天上午国务院召开常务会议研究部署进一步稳定经济增长的政策措施并听取了有关部门的汇报"
+    assert set(siblings([Record("a", story), Record("b", story[:-2] + "意见")])) == {"a", "b"}
+    assert words("हिन्दी भाषा, Straße") == ["हिन्दी", "भाषा", "strasse"]
+
+
+def test_dedup_keeps_one_of_each_and_short_strangers():
+    texts = [text(range(30))] * 3 + ["red fox", "blue jay", "?!", "..."]
+    assert [record.id for record in dedup([Record(str(i), t) for i, t in enumerate(texts)])] == list("03456")
+
+
+def test_a_short_record_inside_a_long_page_is_purged():
+    record, page, stranger = tuple(range(500, 520)), tuple(range(1000)), tuple(range(2000, 2100))
+    assert token_jaccard(record, page) < 0.05
+    assert unrelated([record], [page, stranger]) == [1]
+
+
+tokens = st.lists(st.integers(0, 2), min_size=5, max_size=30).map(tuple)
+
+
+@settings(derandomize=True, deadline=None)
+@given(tokens, tokens)
+def test_jaccard_is_that_of_the_sets_and_siblings_always_overlap(a, b):
+    first, second = ({text[i : i + 5] for i in range(len(text) - 4)} for text in (a, b))
+    assert token_jaccard(a, b) == len(first & second) / len(first | second)
+    assert token_jaccard(a, b) < 0.5 or list(overlaps([a], [b]))
+
+
+def test_novel_tokens_are_the_changed_one_and_its_successor():
+    assert novel_tokens((1, 2, 3, 4, 5), [(1, 2, 9, 4, 5)]).tolist() == [False, True, True, False]
+
+
+def test_made_up_relatives_are_close_and_never_copies():
+    rng = np.random.default_rng(0)
+    corpus = [tuple(row) for row in rng.integers(500, size=(100, 64)).tolist()]
+    edited = [(record, Editor(corpus, 64).edit(record, rng)) for record in corpus]
+    assert not any(contains(relative, record) for record, relative in edited)
+    assert np.median([token_jaccard(*both) for both in edited]) > 0.6
