@@ -1,0 +1,1 @@
+"""The audit's statistics and their calibration. docs/method.md derives them."""

@@ -1,0 +1,38 @@
+"""Rule 9: is the model like its shadows, on records whose world is known?"""
+
+import numpy as np
+
+from audit.calibrators.tails import predictive_p
+from audit.claims.evidence.readings import Values
+from audit.claims.results import Measure
+
+LEVEL = 0.002  # of each side of each measure
+# Shadows hold more near-duplicates than most training sets, which alone moves these figures by several of their
+# standard deviations. So a model is outside only if it is also this far below or above their mean, as a share of
+# the unit that `measures` gives each. Set on the development half of the proving ground.
+TOLERANCES = {
+    "mean gain of the controls": (0.25, 0.25),
+    "spread of the controls' gain": (0.15, 0.08),
+    "distance from the shadows' mean": (np.inf, 0.3),
+    "lead of the known members": (0.25, 0.25),
+}
+
+
+def measures(model: Values, shadows: Values, model_members: Values, shadow_members: Values) -> list[Measure]:
+    """Per-token gains over the base model: (tokens,) and (shadows, tokens), on controls and then on known members."""
+    gains, count = np.vstack([model, shadows]), len(shadows)
+    # A shadow is part of the mean, and lies nearer to it than a new model would.
+    scale = np.append(np.sqrt(count / (count + 1)), np.full(count, np.sqrt(count / (count - 1))))
+    spread, distance = gains.std(axis=1), (gains - shadows.mean(axis=0)).std(axis=1) * scale
+    figures = [(gains.mean(axis=1), spread), (spread, spread), (distance, distance)]
+    if model_members.size:
+        lead = np.vstack([model_members, shadow_members]).mean(axis=1) - gains.mean(axis=1)
+        figures.append((lead, np.abs(lead)))
+    found = []
+    for (name, (below, above)), (values, units) in zip(TOLERANCES.items(), figures, strict=False):
+        own, null, unit = values[0], values[1:], units[1:].mean()
+        higher, lower = predictive_p(own, null), predictive_p(-own, -null)
+        departure = own - null.mean()
+        outside = (higher <= LEVEL and departure > above * unit) or (lower <= LEVEL and -departure > below * unit)
+        found.append(Measure(name=name, model=own, low=null.min(), high=null.max(), outside=bool(outside)))
+    return found

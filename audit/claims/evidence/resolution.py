@@ -1,0 +1,46 @@
+"""The smallest difference that the test excludes."""
+
+import numpy as np
+
+from audit.claims.evidence.calibration import Calibration
+from audit.claims.evidence.profile import SPILL, unbroken
+from audit.claims.evidence.readings import log_odds
+from shadows.design import World
+
+# Under three tokens, the known relative's test rests on one changed token and its successor.
+DIFFERENCES = (3, 4, 5, 6, 8, 12, 16, 24, 32, 48, *(2**power for power in range(6, 16)))
+PLACES = 16
+
+
+def _passing(calibration: Calibration, targets: list[int], size: int) -> np.ndarray:
+    """For each target, how often a relative that lacks a run of `size` tokens would pass the test for gaps.
+
+    Such a relative is spliced: the shadow that held the record, with that run as the shadow without it read it.
+    """
+    layout, shadows = calibration.layout, calibration.shadows
+    found = np.full((len(shadows), PLACES, len(layout.targets)), -np.inf)
+    for block, profile in enumerate(calibration.left_out):
+        odds, tokens = log_odds(shadows.targets[block]), profile.centred(shadows[block].readings)
+        for target in targets:
+            rows, shadow_of = layout.rows(target), shadows.worlds[block, :, target].argsort()
+            inside, outside = shadow_of[World.H10], shadow_of[World.H00]
+            own, real = tokens.of(rows).of_model(inside), layout.real[rows]
+            left_out = odds[outside, rows] - tokens.untaught[outside, rows] + own.untaught + SPILL * own.effect
+            place = real.cumsum().reshape(real.shape) - 1
+            starts = np.linspace(0, real.sum() - size, PLACES).round()[:, None, None]
+            spliced = np.where((starts <= place) & (place < starts + size), left_out, odds[inside, rows])
+            rate = profile.gap_rate[target]
+            found[block, :, target] = unbroken(own.gap_odds(spliced, rate).sum(axis=-1), real.sum(), rate)
+    return (calibration.gap_p(found) <= calibration.alpha).mean(axis=(0, 1))
+
+
+def resolutions(calibration: Calibration) -> np.ndarray:
+    """For each target, in tokens; infinite where no difference is excluded."""
+    layout = calibration.layout
+    tokens = layout.total(layout.real.sum(axis=-1))
+    found = np.full(len(tokens), np.inf)
+    for size in DIFFERENCES:
+        if targets := np.flatnonzero(np.isinf(found) & (tokens >= size)).tolist():
+            passing = _passing(calibration, targets, size)
+            found[targets] = np.where(passing[targets] <= calibration.alpha, size, np.inf)
+    return found

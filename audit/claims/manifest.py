@@ -1,0 +1,42 @@
+"""What an audit stores."""
+
+from functools import cached_property
+from typing import Literal
+
+from audit.claims.case import Claim, Target
+from audit.claims.plan import Block
+from audit.folder import Manifest
+from families.shingles import Tokens
+from shadows.observations import QuerySet
+from shadows.recipe import Recipe
+
+
+class AuditManifest(Manifest):
+    kind: Literal["audit"] = "audit"
+    alpha: float
+    pair_arm: bool
+    seed: int
+    recipes: tuple[Recipe, ...]
+    stated: tuple[str, ...]  # the recipe's keys that the user gave; the others are assumed
+    claims: tuple[Claim, ...]
+    targets: tuple[Target, ...]  # the claims', then decoys
+    controls: tuple[Tokens, ...]
+    members: tuple[Tokens, ...]  # known to have been trained on
+    background: int  # passages that each block's background is drawn from
+    purged: int
+    blocks: tuple[Block, ...]
+    shadows: tuple[tuple[str, ...], ...]  # each block's observations
+    shadows_needed: int  # for this α
+    base: str
+    model: str
+    spellings: dict[int, str]  # of the model's rival tokens, so that a report needs no tokenizer
+
+    @cached_property
+    def asked(self) -> QuerySet:
+        """Of the model and its base. Shadows are also asked about the decoys."""
+        claimed = {claim.target for claim in self.claims}
+        return ask([t for number, t in enumerate(self.targets) if number in claimed], self.controls + self.members)
+
+
+def ask(targets: list[Target], others: tuple[Tokens, ...]) -> QuerySet:
+    return QuerySet.of([*(passage for target in targets for passage in target.passages), *others])

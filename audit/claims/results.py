@@ -1,0 +1,136 @@
+"""What an audit found. `report.json` is an `AuditResult`."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from audit.frozen import Exhibit, Frozen, Notice
+from audit.metrics.bootstrap import Estimate, Rate
+from audit.verdict import Verdict
+
+
+class Measure(Frozen):
+    """One figure of the control check: the model's, and the shadows' range."""
+
+    name: str
+    model: float
+    low: float
+    high: float
+    outside: bool
+
+
+class RecipeFit(Frozen):
+    settings: dict[str, Any]
+    shadows: int
+    measures: tuple[Measure, ...]
+    ruled_out: bool
+
+
+class KnownRelative(Frozen):
+    id: str
+    source: str
+    jaccard: float
+    text: str
+
+
+class Distribution(Frozen):
+    """One statistic in the claim's shadows, by world, and in the audited model."""
+
+    model: float
+    worlds: dict[str, tuple[float, ...]]
+
+
+class Token(Frozen):
+    text: str
+    evidence: float  # the log likelihood ratio of taught against left out; 0 for the first token of a passage
+    novel: bool  # no known relative has it after the same token
+
+
+class Rival(Frozen):
+    """A place at which the model prefers a wording that its shadows do not."""
+
+    position: int  # among the claim's tokens
+    wording: str
+    probability: float
+    claimed_probability: float
+
+
+class Comparison(Frozen):
+    """What another method would have said. It decides nothing."""
+
+    flagged: bool
+    p_value: float
+
+
+class Rates(Frozen):
+    """By world, over shadows that were held out of the calibration that judged them."""
+
+    attribute: dict[str, Rate]
+    exposure: dict[str, Rate]  # attribute or record-or-relative
+    ordinary: dict[str, Rate]
+
+
+class Evidence(Frozen):
+    p_values: dict[str, float]  # against "H00" and each arm
+    resolution_tokens: int | None
+    novel_tokens: int | None  # that no known relative has
+    ordinary: Comparison
+    worst_case: Comparison
+    lira: dict[str, float]  # the log likelihood ratio of the loss, by mode
+    rates: Rates
+    lr_plus: Estimate
+    rexact: Estimate | None
+    distributions: dict[str, Distribution]
+    tokens: tuple[Token, ...]
+    rivals: tuple[Rival, ...]
+
+
+class ClaimResult(Frozen):
+    id: str
+    verdict: Verdict
+    sentence: str
+    reasons: tuple[str, ...]
+    p_value: float | None = None  # the largest, over H00 and every arm
+    holm_p_value: float | None = None
+    text: str = Field(repr=False)  # as tested
+    tokens: int
+    tested_tokens: int
+    relatives: tuple[KnownRelative, ...] = Field(repr=False)
+    copies: tuple[str, ...]
+    evidence: Evidence | None = Field(default=None, repr=False)
+
+
+class Proposition(Frozen):
+    """A way in which the record may not have been trained on."""
+
+    name: str
+    description: str
+    tested: bool
+    attribute: Rate
+    lr_plus: Estimate  # how much likelier `attribute` is with the record alone than under this proposition
+
+
+class Pooled(Frozen):
+    """Over claims and decoys."""
+
+    rates: Rates
+    propositions: tuple[Proposition, ...]
+
+
+class AuditResult(Frozen):
+    format: Literal[1] = 1
+    kind: Literal["audit"] = "audit"
+    alpha: float
+    shadows: int
+    warnings: tuple[Notice, ...]
+    claims: tuple[ClaimResult, ...]
+    arms: dict[str, str]  # that `attribute` is conditional on, with descriptions
+    blind_spots: tuple[str, ...]
+    pooled: Pooled | None
+    recipes: tuple[RecipeFit, ...]
+    stated: tuple[str, ...]  # the recipe's keys that the user gave; the others are assumed
+    sizes: dict[str, int]  # of decoys, controls, members, background and purged records
+    seed: int
+    exhibits: tuple[Exhibit, ...]
+    versions: dict[str, str]
+    manifest_sha256: str

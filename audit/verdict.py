@@ -1,0 +1,20 @@
+"""The four verdicts."""
+
+from enum import StrEnum
+
+
+class Verdict(StrEnum):
+    ATTRIBUTE = "attribute"
+    RECORD_OR_RELATIVE = "record-or-relative"
+    NO_EVIDENCE = "no-evidence"
+    ABSTAIN = "abstain"
+
+
+MIN_POWER = 0.5
+
+
+def decide(*, p_nothing: float, p_relatives: float, power: float, alpha: float) -> Verdict:
+    """`p_relatives` is the largest over the arms, and `power` how often the record's shadows reject H00."""
+    if p_nothing <= alpha:
+        return Verdict.ATTRIBUTE if p_relatives <= alpha else Verdict.RECORD_OR_RELATIVE
+    return Verdict.NO_EVIDENCE if power >= MIN_POWER else Verdict.ABSTAIN
