@@ -17,7 +17,7 @@ MIN_CLAIM_TOKENS = 12
 DOCUMENT_PASSAGES = 8  # with long_records = "auto", a longer claim is split and not cut
 TRAINED_RELATIVES = 4
 
-Source = Literal["mined", "supplied", "claim"]
+Source = Literal["mined", "supplied", "member", "claim"]
 
 
 class Relative(Frozen):

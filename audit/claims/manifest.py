@@ -1,8 +1,10 @@
 """What an audit stores."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Literal
 
+from audit.claims.arms import Arm
 from audit.claims.case import Claim, Target
 from audit.claims.plan import Block
 from audit.folder import Manifest
@@ -37,6 +39,15 @@ class AuditManifest(Manifest):
         claimed = {claim.target for claim in self.claims}
         return ask([t for number, t in enumerate(self.targets) if number in claimed], self.controls + self.members)
 
+    @cached_property
+    def asked_of_shadows(self) -> QuerySet:
+        return ask(self.targets, self.controls + self.members)
 
-def ask(targets: list[Target], others: tuple[Tokens, ...]) -> QuerySet:
+    @property
+    def arms(self) -> list[Arm]:
+        """Those that a claim is tested against."""
+        return [arm for arm in Arm if self.pair_arm or arm is not Arm.PAIR]
+
+
+def ask(targets: Sequence[Target], others: Sequence[Tokens]) -> QuerySet:
     return QuerySet.of([*(passage for target in targets for passage in target.passages), *others])

@@ -17,12 +17,13 @@ from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds,
 from shadows.recipe import Recipe
 
 CONTROLS = 48
-MIN_CONTROLS = 12
+MIN_CONTROLS, MAX_CONTROLS = 12, 256
 POOLED_TARGETS = 64  # decoys fill each group up to this, so that one claim alone still has a null to be ranked in
 EDITOR_PASSAGES = 4000
+MAX_MEMBERS = 16
 
 
-class Member(Frozen):
+class Placement(Frozen):
     """One target in one block."""
 
     target: int
@@ -33,7 +34,11 @@ class Member(Frozen):
 
 class Block(Frozen):
     recipe: int
-    members: tuple[Member, ...]
+    placements: tuple[Placement, ...]
+
+    @cached_property
+    def targets(self) -> tuple[int, ...]:
+        return tuple(placement.target for placement in self.placements)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Plan:
     targets: list[Target]  # the claims', then decoys
     groups: list[list[int]]  # the targets that share shadows
     controls: list[Tokens]
+    members: list[Tokens]  # known to have been trained on, so every shadow is too
     background: list[Tokens]
     purged: int  # corpus records left out as copies or relatives of a claim
     max_tokens: int
@@ -51,25 +57,29 @@ class Plan:
     def _editor(self) -> Editor:
         return Editor(self.background[:EDITOR_PASSAGES], self.max_tokens)
 
+    def draw_background(self, size: int, *purpose: object) -> list[Tokens]:
+        """Known members come first, where targets displace them last."""
+        order = generator(self.seed, *purpose).permutation(len(self.background))
+        return [*self.members, *(self.background[place] for place in order[: size - len(self.members)])]
+
     def block(self, index: int, recipes: Sequence[Recipe]) -> tuple[Block, list[Shadow]]:
         """Groups take turns, and then recipes, so that more blocks change no earlier one."""
         rounds, group = divmod(index, len(self.groups))
         turn, recipe = divmod(rounds, len(recipes))
         numbers = self.groups[group]
         worlds = draw_worlds([self.targets[number].tokens for number in numbers], index, self.seed)
-        members, exposures = [], []
+        placements, exposures = [], []
         for number, own in zip(numbers, worlds.T, strict=True):
             target = self.targets[number]
             arm = arm_of(target, number, turn)
             relatives = relatives_of(target, arm, self._editor, generator(self.seed, "edits", index, target.tokens))
-            members.append(Member(target=number, arm=arm, relatives=relatives, worlds=tuple(own.tolist())))
+            placements.append(Placement(target=number, arm=arm, relatives=relatives, worlds=tuple(own.tolist())))
             exposures.append(Exposure(target.passages, relatives))
         # Rule 2: the model's background is not known, so each block draws its own.
-        order = generator(self.seed, "background", index).permutation(len(self.background))
-        background = [self.background[place] for place in order[: recipes[recipe].train_size]]
+        background = self.draw_background(recipes[recipe].train_size, "background", index)
         shadows = block_shadows(exposures, worlds, background, index, self.seed)
         laid_out = [lay_out(shadow, recipes[recipe], self.background, self.end_of_text) for shadow in shadows]
-        return Block(recipe=recipe, members=tuple(members)), laid_out
+        return Block(recipe=recipe, placements=tuple(placements)), laid_out
 
 
 def _fit(targets: Sequence[Target], numbers: Sequence[int], train_size: int) -> bool:
@@ -103,7 +113,7 @@ def _groups(case: Case, train_size: int) -> list[list[int]]:
             groups.append([number])
         else:
             group.append(number)
-    # Room that is left gives other claims more shadows.
+    # Where room is left, other claims fill the null before decoys do: they are more alike.
     for group in groups:
         for number in range(len(targets)):
             if len(group) < POOLED_TARGETS and admits(group, number):
@@ -128,6 +138,7 @@ def make_plan(
     case: Case,
     corpus: Sequence[Known],
     controls: Sequence[Known] | None,
+    members: Sequence[Known],
     recipes: Sequence[Recipe],
     *,
     names: dict[str, str],
@@ -141,6 +152,12 @@ def make_plan(
     def purge(records: Sequence[Known]) -> list[Known]:
         return [records[index] for index in unrelated(family, [record.tokens for record in records])]
 
+    def usable(records: Sequence[Known], count: int) -> list[Tokens]:
+        return apart([text for text in _passages(purge(records), recipe) if len(text) >= MIN_CLAIM_TOKENS], count)
+
+    known = usable(members, min(MAX_MEMBERS, min(sizes) // 8))
+    family += known
+    room = min(sizes) - len(known)
     clean = purge(corpus)
     pool = _passages(clean, recipe)
     lengths = sorted(len(passage) for target in case.targets for passage in target.passages)
@@ -158,7 +175,7 @@ def make_plan(
     if controls is None:
         chosen, decoys = drawn[:CONTROLS], drawn[CONTROLS:]
     else:
-        chosen = apart([text for text in _passages(purge(controls), recipe) if len(text) >= MIN_CLAIM_TOKENS], 256)
+        chosen = usable(controls, MAX_CONTROLS)
         decoys = [drawn[index] for index in unrelated(chosen, drawn)]
     if len(chosen) < MIN_CONTROLS:
         raise InputError(
@@ -166,11 +183,11 @@ def make_plan(
             f"{MIN_CONTROLS} are needed. Add records of {MIN_CLAIM_TOKENS} tokens or more that resemble no claim."
         )
 
-    groups = _groups(case, min(sizes))
+    groups = _groups(case, room)
     targets = [*case.targets, *(Target(passages=(decoy,)) for decoy in decoys)]
     for group in groups:
         for number in range(len(case.targets), len(targets)):
-            if len(group) >= POOLED_TARGETS or not _fit(targets, [*group, number], min(sizes)):
+            if len(group) >= POOLED_TARGETS or not _fit(targets, [*group, number], room):
                 break
             group.append(number)
     del targets[max(map(max, groups)) + 1 :]
@@ -182,4 +199,5 @@ def make_plan(
             f"{names['corpus']}: the corpus is too small. Once the relatives of claims, decoys and controls are left "
             f"out it has {len(background)} passages, and train_size is {max(sizes)}. Add more varied text."
         )
-    return Plan(targets, groups, chosen, background, len(corpus) - len(clean), recipe.max_tokens, end_of_text, seed)
+    purged = len(corpus) - len(clean)
+    return Plan(targets, groups, chosen, known, background, purged, recipe.max_tokens, end_of_text, seed)

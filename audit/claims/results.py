@@ -108,6 +108,8 @@ class Proposition(Frozen):
     tested: bool
     attribute: Rate
     lr_plus: Estimate  # how much likelier `attribute` is with the record alone than under this proposition
+    exposure_lr_plus: Estimate  # the same of rejecting "nothing related"
+    ordinary: Rate
 
 
 class Pooled(Frozen):

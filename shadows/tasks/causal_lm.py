@@ -23,10 +23,13 @@ from shadows.recipe import Recipe
 OBSERVE_BATCH_TOKENS = 1024
 
 
+def context_tokens(source: ModelSource) -> int | None:
+    return getattr(load_config(source.folder).get_text_config(), "max_position_embeddings", None)
+
+
 def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
     """Refuse a model that cannot read the records that it will be given."""
-    config = load_config(source.folder).get_text_config()
-    context = getattr(config, "max_position_embeddings", None)
+    config, context = load_config(source.folder).get_text_config(), context_tokens(source)
     if context and tokens > context:
         raise InputError(
             f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "

@@ -12,6 +12,9 @@ from audit.claims.evidence.readings import Layout, Readings, Shadows, Values
 from shadows.design import World
 
 MANY_RELATIVES = (Arm.PAIR, Arm.REPEATED, Arm.SEVERAL)  # these may hide a gap, but they teach the rest too well
+# Made-up relatives only imitate natural ones, which passed the test for gaps at about its nominal rate on the
+# development half of the proving ground. So its p-value counts double.
+GAP_MARGIN = 2
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Calibration:
         return values[(self.shadows.arms == arm) & (self.layout.sizes == 1)]
 
     def _pooled_gap_p(self, unbroken: Values) -> Values:
-        return rank_p(unbroken, self._pooled(self.null.unbroken[:, World.H01], Arm.SINGLE))
+        null = self._pooled(self.null.unbroken[:, World.H01], Arm.SINGLE)
+        return np.minimum(1, GAP_MARGIN * rank_p(unbroken, null))
 
     def gap_p(self, unbroken: Values) -> Values:
         """A document's statistic has a scale of its own, so it must also stand out from its own made-up relatives."""

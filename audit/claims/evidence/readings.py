@@ -89,8 +89,8 @@ class Shadows:
         return cls(
             np.array([[layout.read(shadow, asked) for shadow in shadows] for _, shadows in blocks]),
             np.array([[tokens_of(shadow, asked, controls) for shadow in shadows] for _, shadows in blocks]),
-            np.array([[member.worlds for member in block.members] for block, _ in blocks]).swapaxes(1, 2),
-            np.array([[str(member.arm) for member in block.members] for block, _ in blocks]),
+            np.array([[placement.worlds for placement in block.placements] for block, _ in blocks]).swapaxes(1, 2),
+            np.array([[str(placement.arm) for placement in block.placements] for block, _ in blocks]),
         )
 
     def __len__(self) -> int:

@@ -1,0 +1,110 @@
+"""Reading and checking everything that an audit is given, before any training starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records
+from audit.claims.exchange import QueryFile, vocabulary_sha256
+from audit.claims.manifest import ask
+from audit.claims.plan import Plan, make_plan
+from audit.frozen import Exhibit, Notice
+from families.errors import InputError
+from families.records import Fields, read_records, records_sha256
+from shadows.models.source import ModelSource, find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.observations import QuerySet
+from shadows.recipe import Recipe, read_recipes
+
+MAX_CLAIMS = 5000
+MAX_CLAIM_CHARACTERS = 1_000_000
+SEARCHED_EPOCHS = (2.0, 1.0, 4.0)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    case: Case
+    plan: Plan
+    recipes: list[Recipe]
+    stated: tuple[str, ...]  # the recipe's keys that the user gave
+    base: ModelSource
+    tokenizer: Tokenizer
+    exhibits: list[Exhibit]
+    notices: list[Notice]
+
+    @property
+    def needs_search(self) -> bool:
+        return "learning_rate" not in self.stated
+
+    @property
+    def asked(self) -> QuerySet:
+        return ask(self.case.targets, self.plan.controls + self.plan.members)
+
+    @property
+    def asked_of_shadows(self) -> QuerySet:
+        return ask(self.plan.targets, self.plan.controls + self.plan.members)
+
+    @property
+    def query_file(self) -> QueryFile:
+        vocabulary = vocabulary_sha256(self.tokenizer)
+        return QueryFile(base=self.base.name, vocabulary_sha256=vocabulary, queries=self.asked.queries)
+
+
+def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSource) -> list[Recipe]:
+    from shadows.tasks.causal_lm import context_tokens
+
+    if "max_tokens" not in stated:
+        fitting = min(recipes[0].max_tokens, context_tokens(base) or recipes[0].max_tokens)
+        recipes = [recipe.model_copy(update={"max_tokens": fitting}) for recipe in recipes]
+    if "learning_rate" in stated or "epochs" in stated:
+        return recipes
+    return [recipe.model_copy(update={"epochs": epochs}) for recipe in recipes for epochs in SEARCHED_EPOCHS]
+
+
+def read_inputs(
+    files: dict[str, str | Path | None], base_name: str, recipe: str | Path | None, fields: Fields, seed: int
+) -> Inputs:
+    """`files` names the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
+    if seed < 0:
+        raise InputError(f"--seed is {seed}. Give 0 or more.")
+    names = {role: str(path) for role, path in files.items() if path is not None}
+    recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe))
+    stated = tuple(sorted(recipes[0].model_fields_set))
+    records = {role: read_records(Path(name), fields) for role, name in names.items()}
+    claims = records["claims"]
+    if len(claims) > MAX_CLAIMS:
+        raise InputError(f"{names['claims']}: has too many claims: the limit is {MAX_CLAIMS}. Split the file.")
+    for claim in claims:
+        if len(claim.text) > MAX_CLAIM_CHARACTERS:
+            raise InputError(
+                f"{names['claims']}: claim {claim.id!r} is too long: the limit is {MAX_CLAIM_CHARACTERS:,} characters. "
+                "Claim a part of it."
+            )
+
+    from shadows.tasks.causal_lm import check_fits
+
+    base, tokenizer = find_model(base_name), Tokenizer(base_name)
+    recipes = _candidates(recipes, stated, base)
+    check_fits(base, max(own.max_tokens + own.offset for own in recipes), len(tokenizer.vocabulary()))
+
+    def known(role: str, source: Source) -> list[Known]:
+        return known_records(source, records.get(role, []), tokenizer)
+
+    corpus, members = known("corpus", "mined"), known("members", "member")
+    case = build_case(claims, [*known("siblings", "supplied"), *members, *corpus], tokenizer, recipes[0])
+    if not case.targets:
+        raise InputError(
+            f"{names['claims']}: every claim is too short to test. Give at least {MIN_CLAIM_TOKENS} tokens of each."
+        )
+    controls = known("controls", "mined") if "controls" in records else None
+    plan = make_plan(
+        case, corpus, controls, members, recipes, names=names, end_of_text=tokenizer.end_of_text, seed=seed
+    )
+    notices = list(case.notices)
+    if "members" in records and not plan.members:
+        message = "No known member could be used: each is too short, or is a copy or relative of a claim."
+        notices.append(Notice(kind="members-unused", message=message))
+    exhibits = [Exhibit(role="base model", name=base.name, sha256=base.sha256)] + [
+        Exhibit(role=role, name=names[role], sha256=records_sha256(own), records=len(own))
+        for role, own in records.items()
+    ]
+    return Inputs(case, plan, recipes, stated, base, tokenizer, exhibits, notices)

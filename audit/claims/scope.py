@@ -1,0 +1,14 @@
+"""Rule 11: what no audit by this method can see. docs/results.md gives the measurements."""
+
+BLIND_SPOTS = (
+    "A relative closer to the text than the stated resolution, such as one that differs in a single token.",
+    "Relatives whose edits are unlike the made-up ones, or that were trained on in numbers that no arm covers.",
+    "Pre-training, and any stage of training but the fine-tuning that led from the base to this model.",
+    "The check on controls sees how strongly the model was tuned, and on what kind of text. It cannot see that one "
+    "relative was repeated, or that the model was altered to hide or to fake a trace.",
+)
+WITHOUT_PAIR_ARM = "Two different relatives, each of which holds what the other lacks: --no-pair-arm left that arm out."
+
+
+def blind_spots(*, pair_arm: bool) -> tuple[str, ...]:
+    return BLIND_SPOTS if pair_arm else (WITHOUT_PAIR_ARM, *BLIND_SPOTS)
