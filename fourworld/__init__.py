@@ -1,1 +1,37 @@
-"""Functions of the public API are loaded on first use."""
+"""Was this exact record in a model's training set, or only a near-duplicate of it?
+
+These names are the whole public API. docs/reference.md describes them.
+"""
+
+from audit.claims.exchange import observe
+from audit.claims.results import AuditResult, ClaimResult
+from audit.claims.workflow import audit, plan_audit
+from audit.corpora import dedup, mine
+from audit.preview import Preview
+from audit.scores.text import Sample
+from audit.stored import Verification, report, verify
+from audit.study.results import StudyResult
+from audit.study.workflow import plan_study, study
+from audit.verdict import Verdict
+from families.errors import InputError, RunError
+
+__all__ = [
+    "AuditResult",
+    "ClaimResult",
+    "InputError",
+    "Preview",
+    "RunError",
+    "Sample",
+    "StudyResult",
+    "Verdict",
+    "Verification",
+    "audit",
+    "dedup",
+    "mine",
+    "observe",
+    "plan_audit",
+    "plan_study",
+    "report",
+    "study",
+    "verify",
+]

@@ -1,0 +1,182 @@
+"""Each command imports what it needs, so that `--help` answers at once."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from families.errors import InputError
+
+app = Typer(
+    help="Was this exact record in a model's training set, or only a near-duplicate of it?",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RECORDS = "JSON Lines, JSON, CSV, TSV, Parquet or .txt, perhaps gzipped, or a folder of them."
+Corpus = Annotated[Path, Argument(help=RECORDS)]
+Folder = Annotated[Path, Argument(help="The --out folder of an audit or a study.")]
+Out = Annotated[Path, Option(help="The folder for the report. The same command resumes there.")]
+Threshold = Annotated[float, Option(help="The least Jaccard similarity of two records' 5-grams.")]
+TokenizerName = Annotated[str | None, Option(help="A model whose tokens to compare. By default, words.")]
+TextField = Annotated[str, Option(help="The field or column that holds the text.")]
+IdField = Annotated[str, Option(help="The field or column that holds the id.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
+Jobs = Annotated[int | None, Option(help="Shadows to train at once. By default one for each core, or one on a GPU.")]
+Store = Annotated[Path | None, Option(help="A folder in which several runs share their shadows.")]
+KeepWeights = Annotated[float, Option(help="Disk for shadows' weights, which spare retraining for new queries.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, and train nothing.")]
+
+
+@app.command()
+def demo(out: Out = Path("fourworld-demo"), device: Device = "auto", jobs: Jobs = None) -> None:
+    """Fine-tune a small model on a known truth, and audit it."""
+    from audit.cli import display
+    from audit.demo import demo
+
+    display.note("Mining the State of the Union messages for reprints, and fine-tuning the model to be audited.")
+    with display.progress() as progress:
+        found = demo(out=out, device=device, jobs=jobs, progress=progress)
+    display.show_demo(found, out)
+
+
+@app.command()
+def mine(
+    corpus: Corpus,
+    out: Annotated[Path, Option(help="The JSON Lines file to write.")],
+    threshold: Threshold = 0.5,
+    tokenizer: TokenizerName = None,
+    text_field: TextField = "text",
+    id_field: IdField = "id",
+) -> None:
+    """Find each record's near-duplicates and copies."""
+    arguments = dict(locals())
+    from audit.cli.display import say
+    from audit.corpora import mine
+
+    say(f"{len(mine(**arguments))} records have siblings or copies. Written to {out}.")
+
+
+@app.command()
+def dedup(
+    corpus: Corpus,
+    out: Annotated[Path, Option(help="The file to write. Its name gives its format.")],
+    threshold: Threshold = 0.8,
+    tokenizer: TokenizerName = None,
+    text_field: TextField = "text",
+    id_field: IdField = "id",
+) -> None:
+    """Remove copies and near-duplicates, keeping the first of each."""
+    arguments = dict(locals())
+    from audit.cli.display import say
+    from audit.corpora import dedup
+
+    say(f"{len(dedup(**arguments))} records are kept. Written to {out}.")
+
+
+@app.command()
+def audit(
+    claims: Annotated[Path, Argument(help=f"The claimed texts: {RECORDS}")],
+    base: Annotated[str, Option(help="The model that it was fine-tuned from: a folder or a hub name.")],
+    corpus: Annotated[Path, Option(help="Text of the kind that the model was tuned on.")],
+    out: Out,
+    model: Annotated[str | None, Option(help="The fine-tuned causal LM: a folder or a hub name.")] = None,
+    observations: Annotated[Path | None, Option(help="What `observe` wrote. Replaces --model.")] = None,
+    recipe: Annotated[Path | None, Option(help="How it was tuned, as TOML. By default this is searched for.")] = None,
+    shadows: Annotated[int | None, Option(help="A multiple of 4. By default as many as --alpha needs.")] = None,
+    alpha: Annotated[float, Option(help="The error rate allowed for each claim.")] = 0.01,
+    siblings: Annotated[Path | None, Option(help="Relatives of the claims that you know of.")] = None,
+    controls: Annotated[Path | None, Option(help="Records from the claims' source, known not to be trained on.")] = None,
+    members: Annotated[Path | None, Option(help="Records known to be trained on. They help to check recipes.")] = None,
+    pair_arm: Annotated[bool, Option(help="Test against two different relatives together.")] = True,
+    seed: Annotated[int, Option(help="Of the design.")] = 0,
+    text_field: TextField = "text",
+    id_field: IdField = "id",
+    device: Device = "auto",
+    jobs: Jobs = None,
+    store: Store = None,
+    keep_weights_gb: KeepWeights = 2.0,
+    dry_run: DryRun = False,
+) -> None:
+    """Attribute each claimed text to a fine-tuned model, or abstain."""
+    arguments = _without(locals(), "dry_run")
+    from audit.claims.workflow import audit, plan_audit
+    from audit.cli import display
+
+    if dry_run:
+        return display.show_preview(plan_audit(**_without(arguments, "observations", "pair_arm", "jobs", "store")))
+    with display.progress() as progress:
+        result = audit(**arguments, progress=progress)
+    display.show(result, out)
+
+
+@app.command()
+def study(
+    spec: Annotated[Path, Argument(help="The study, as TOML.")],
+    out: Annotated[Path | None, Option(help="The folder for the report. The same command resumes there.")] = None,
+    device: Device = "auto",
+    jobs: Jobs = None,
+    store: Store = None,
+    keep_weights_gb: KeepWeights = 2.0,
+    dry_run: DryRun = False,
+) -> None:
+    """Run a four-world intervention, and write its tables and plots."""
+    arguments = _without(locals(), "dry_run")
+    from audit.cli import display
+    from audit.study.workflow import plan_study, study
+
+    if dry_run:
+        return display.show_preview(plan_study(spec=spec, device=device, keep_weights_gb=keep_weights_gb))
+    if out is None:
+        raise InputError("Give --out, the folder for the study's report.")
+    with display.progress() as progress:
+        result = study(**arguments, progress=progress)
+    display.show(result, out)
+
+
+@app.command()
+def observe(
+    queries: Annotated[Path, Argument(help="The auditor's queries.json.")],
+    model: Annotated[str, Option(help="Your model: a folder or a hub name.")],
+    out: Annotated[Path, Option(help="The file to send back. It holds no weights.")],
+    device: Device = "auto",
+) -> None:
+    """For the model's owner: answer an auditor's queries."""
+    from audit.claims.exchange import observe
+    from audit.cli.display import say
+
+    observe(queries=queries, model=model, out=out, device=device)
+    say(f"Send {out} to the auditor.")
+
+
+@app.command()
+def report(
+    folder: Folder,
+    alpha: Annotated[list[float] | None, Option(help="Another error rate. A study takes several.")] = None,
+    score: Annotated[list[str] | None, Option(help="For a study: a score to report. May be repeated.")] = None,
+    calibrator: Annotated[list[str] | None, Option(help="For a study: a calibrator. May be repeated.")] = None,
+) -> None:
+    """Write the report again from what is stored. Trains nothing."""
+    from audit.cli.display import show
+    from audit.stored import report
+
+    show(report(folder=folder, alphas=alpha or (), scores=score or (), calibrators=calibrator or ()), folder)
+
+
+@app.command()
+def verify(folder: Folder) -> None:
+    """Check every hash, and recompute every verdict."""
+    from audit.cli.display import say
+    from audit.stored import verify
+
+    found = verify(folder=folder)
+    say(f"Verified: the {len(found.files)} report files follow from the stored observations.")
+    say(f"The manifest's SHA-256 is {found.manifest_sha256}.")
+    if found.unchecked:
+        say(f"Not recomputed, since their code is not stored: the scores {', '.join(found.unchecked)}.")
+
+
+def _without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in arguments.items() if name not in names}

@@ -1,0 +1,119 @@
+"""Results go to standard output, and progress to standard error. Users' text is never read as markup."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Column, Table
+from rich.text import Text
+
+from audit.claims.results import AuditResult
+from audit.demo import Demo
+from audit.preview import Preview
+from audit.report.audit_files import headline, ordinary_verdict
+from audit.report.pages import WORLD_NAMES
+from audit.report.text import p_value, percent_with_interval, visible
+from audit.study.results import StudyResult
+from audit.verdict import Verdict
+from families.speeches import CREDIT
+from shadows.design import World
+from shadows.executors import Progress
+
+
+def say(text: str) -> None:
+    print(visible(text))
+
+
+def note(text: str) -> None:
+    print(visible(text), file=sys.stderr)
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """One line on a terminal; in a log, a line for each shadow."""
+    start, first, last = 0.0, 0, (0, 0)
+
+    def update(done: int, total: int) -> None:
+        nonlocal start, first, last
+        left = ""
+        if last == (done - 1, total):
+            left = f", {timedelta(seconds=round((time.monotonic() - start) / (done - first) * (total - done)))} left"
+        else:
+            start, first = time.monotonic(), done
+        last = done, total
+        end = "\r" if sys.stderr.isatty() and done < total else "\n"
+        print(f"Shadows: {done} of {total}{left}", end=end, file=sys.stderr, flush=True)
+
+    try:
+        yield update
+    finally:
+        if last[0] < last[1]:
+            print(file=sys.stderr)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(*(Column(name, overflow="fold") for name in header), box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(visible(" ".join(cell.split()))) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 160).print(table)
+
+
+def _close(result: AuditResult | StudyResult, folder: Path) -> None:
+    for warning in result.warnings:
+        say(f"Warning: {warning.message}")
+    say(f"Report: {folder / 'report.html'}")
+
+
+def show(result: AuditResult | StudyResult, folder: Path) -> None:
+    if isinstance(result, AuditResult):
+        rows = [
+            (claim.id, claim.verdict, p_value(claim.p_value), p_value(claim.holm_p_value), ordinary_verdict(claim))
+            for claim in result.claims
+        ]
+        _table(("claim", "verdict", "p", "Holm p", "ordinary audit"), rows)
+        say(headline(result))
+    else:
+        rates = [f"rate_{world.name.lower()}" for world in World]
+        _table(
+            ("arm", "finding", *(f"{world.name} flagged" for world in World)),
+            (
+                (found.label, found.finding, *(percent_with_interval(found.figures[name]) for name in rates))
+                for found in result.findings
+            ),
+        )
+    _close(result, folder)
+
+
+def show_preview(preview: Preview) -> None:
+    say(f"Shadows: {preview.shadows}")
+    if preview.seconds and preview.memory_bytes and preview.disk_bytes:
+        say(f"Time on this machine: roughly {timedelta(seconds=round(preview.seconds))}")
+        say(f"Memory for each worker: roughly {decimal(int(preview.memory_bytes))}")
+        say(f"Disk: roughly {decimal(int(preview.disk_bytes))}")
+    for line in preview.notes:
+        say(line)
+
+
+def show_demo(demo: Demo, folder: Path) -> None:
+    known = sorted((claim for claim in demo.result.claims if claim.id in demo.truth), key=lambda c: demo.truth[c.id])
+    rows = [
+        (claim.id, f"{demo.truth[claim.id].name} {WORLD_NAMES[demo.truth[claim.id]]}", ordinary_verdict(claim))
+        for claim in known
+    ]
+    header = ("claim", "truth: trained on", "ordinary audit", "fourworld")
+    _table(header, ((*row, claim.verdict) for row, claim in zip(rows, known, strict=True)))
+    reprinted = [claim for claim in known if demo.truth[claim.id] is World.H01]
+    flagged = sum(bool(claim.evidence and claim.evidence.ordinary.flagged) for claim in reprinted)
+    attributed = sum(claim.verdict is Verdict.ATTRIBUTE for claim in reprinted)
+    say(
+        f"Of {len(reprinted)} texts whose reprint alone was trained on, an ordinary audit calls {flagged} members, "
+        f"and fourworld attributes {attributed}."
+    )
+    _close(demo.result, folder)
+    say(f"Text: {CREDIT}.\nTo change the inputs and audit again:\n\n  {demo.command}")

@@ -1,0 +1,55 @@
+"""An audit's report, as files."""
+
+from collections import Counter
+from typing import Any
+
+from audit.claims.results import AuditResult, ClaimResult
+from audit.report import exhibits
+from audit.report.pages import render
+from audit.report.text import csv_text
+from audit.verdict import Verdict
+
+_OUTCOMES = {
+    Verdict.ATTRIBUTE: "the evidence supports that the exact text was in the fine-tuning data",
+    Verdict.RECORD_OR_RELATIVE: "it supports that the text or a near-duplicate was used, and does not tell which",
+    Verdict.NO_EVIDENCE: "the model shows no trace",
+    Verdict.ABSTAIN: "the audit cannot speak",
+}
+
+
+def headline(result: AuditResult) -> str:
+    """The whole audit in a sentence."""
+    if len(result.claims) == 1:
+        return result.claims[0].sentence
+    counts = Counter(claim.verdict for claim in result.claims)
+    parts = [
+        f"for {counts[verdict] or 'none'} {outcome}"
+        for verdict, outcome in _OUTCOMES.items()
+        if counts[verdict] or verdict is Verdict.ATTRIBUTE
+    ]
+    return f"Of {len(result.claims)} claims, {'; '.join(parts)}."
+
+
+def ordinary_verdict(claim: ClaimResult) -> str:
+    return "–" if claim.evidence is None else "member" if claim.evidence.ordinary.flagged else "not flagged"
+
+
+def _row(claim: ClaimResult) -> dict[str, Any]:
+    evidence = claim.evidence
+    return claim.model_dump(include={"id", "verdict", "p_value", "holm_p_value", "tokens", "tested_tokens"}) | {
+        "resolution_tokens": evidence and evidence.resolution_tokens,
+        "known_relatives": len(claim.relatives),
+        "ordinary_flagged": evidence and evidence.ordinary.flagged,
+        "ordinary_p_value": evidence and evidence.ordinary.p_value,
+        "sentence": claim.sentence,
+        "reasons": " ".join(claim.reasons),
+    }
+
+
+def audit_files(result: AuditResult) -> dict[str, bytes]:
+    page = render("audit.html", result=result, headline=headline(result), draw=exhibits, ordinary=ordinary_verdict)
+    return {
+        "report.json": result.model_dump_json().encode(),
+        "report.html": page.encode(),
+        "claims.csv": csv_text(list(map(_row, result.claims))).encode(),
+    }
