@@ -35,7 +35,7 @@ recall: $(READY)
 
 trial: $(READY)
 	$(BIN)/python -m experiments.blind_trial --corpus $(REUTERS)
-	$(BIN)/python -m experiments.blind_trial
+	$(BIN)/python -m experiments.blind_trial --conditions a b
 
 # One store for all studies, so that they share the shadows that they have in common.
 $(STUDIES): $(READY)

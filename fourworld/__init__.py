@@ -8,7 +8,7 @@ from audit.claims.results import AuditResult, ClaimResult
 from audit.claims.workflow import audit, plan_audit
 from audit.corpora import dedup, mine
 from audit.preview import Preview
-from audit.scores.text import Sample
+from audit.scores.text import Answer
 from audit.stored import Verification, report, verify
 from audit.study.results import StudyResult
 from audit.study.workflow import plan_study, study
@@ -16,12 +16,12 @@ from audit.verdict import Verdict
 from families.errors import InputError, RunError
 
 __all__ = [
+    "Answer",
     "AuditResult",
     "ClaimResult",
     "InputError",
     "Preview",
     "RunError",
-    "Sample",
     "StudyResult",
     "Verdict",
     "Verification",

@@ -1,9 +1,13 @@
 """A real tokenizer and transformer, small enough that a whole audit takes seconds."""
 
+import os
+
 import pytest
 
 from families.records import Record, write_records
 from families.speeches import state_of_the_union
+
+os.environ["OMP_NUM_THREADS"] = "1"  # on models this small, threads only wait for one another
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,7 @@ STATISTICS = {
     "unbroken": "Was it learned with no gap? Tested against an unknown relative.",
     "strength": "How strongly was it learned? One exposure is 1; many relatives give more.",
 }
-# The example scale of the ENFSI guideline for evaluative reporting (2015).
+# After the example scale of the ENFSI guideline for evaluative reporting (2015).
 SUPPORT = {1e4: "very strong", 1e3: "strong", 100: "moderately strong", 10: "moderate", 2: "weak"}
 _PIECE = regex.compile(r"\s*(?:\p{Han}|\w+|\S)|\s+")
 

@@ -1,0 +1,82 @@
+"""Audit models that the stock `Trainer` trained on secret worlds. Resumes where it stopped."""
+
+import argparse
+import math
+from pathlib import Path
+
+import joblib
+
+import fourworld
+from audit.report.text import csv_text
+from experiments.trial.files import write_files
+from experiments.trial.ground import lay_ground
+from experiments.trial.tally import Outcomes, outcomes, tally
+from experiments.trial.targets import BASE, KINDS, RECIPE, design_model, train_model
+from families.files import write_text
+from shadows.design import BLOCK_SHADOWS
+from shadows.models.tokenizer import Tokenizer
+
+ALPHA, CLAIMS, DECISIONS = 0.05, 76, 150
+WRONG_RECIPES = [kind for kind, changes in KINDS.items() if changes]
+# The kinds of target model, and what the auditor's corpus holds of each family.
+CONDITIONS = {
+    "a": (["natural"], "known"),
+    "b": (["natural"], "hidden"),
+    "c": (["natural"], "other"),
+    "d": (["repeated", "several"], "hidden"),
+    "e": (WRONG_RECIPES, "hidden"),
+    "f": (["packed"], "hidden"),
+    "pair": (["pair"], "hidden"),
+}
+
+
+def _audit(model: Path, corpus: str, folder: Path, jobs: int | None) -> Outcomes:
+    result = fourworld.audit(
+        claims=folder / "claims.jsonl",
+        model=model,
+        base=BASE,
+        corpus=folder / f"{corpus}.jsonl",
+        recipe=folder / "recipe.toml",
+        alpha=ALPHA,
+        out=folder / corpus / model.name,
+        store=folder / "store",
+        keep_weights_gb=0,
+        jobs=jobs,
+    )
+    return outcomes(result)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--corpus", type=Path, help="by default, the State of the Union messages")
+    parser.add_argument("--half", choices=("dev", "test"), default="test", help="tune only on dev")
+    parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=list(CONDITIONS))
+    parser.add_argument("--out", type=Path, default=Path("runs/trial"))
+    arguments = parser.parse_args()
+
+    tokenizer, models = Tokenizer(BASE), arguments.out / "models"
+    name = arguments.corpus.name.partition(".")[0] if arguments.corpus else "sotu"
+    folder = arguments.out / f"{name}-{arguments.half}"
+    ground = lay_ground(arguments.corpus, tokenizer, RECIPE.max_tokens, arguments.half, CLAIMS)
+    write_files(ground, tokenizer, folder)
+    blocks = math.ceil(DECISIONS / len(ground.families))
+    parallel, rows = joblib.Parallel(n_jobs=-1), []
+    for condition in arguments.conditions:
+        kinds, corpus = CONDITIONS[condition]
+        count = BLOCK_SHADOWS * (math.ceil(blocks / len(kinds)) if kinds == WRONG_RECIPES else blocks)
+        targets = [design_model(ground, kind, n, *tokenizer.end_of_text) for kind in kinds for n in range(count)]
+        parallel(joblib.delayed(train_model)(target, models) for target in targets)
+        # The first audit trains the shadows on every core, and the others find them in the store.
+        found = [_audit(targets[0].folder(models), corpus, folder, None)]
+        found += parallel(joblib.delayed(_audit)(target.folder(models), corpus, folder, 1) for target in targets[1:])
+        own = tally(condition, [target.worlds for target in targets], found)
+        for decision in dict.fromkeys(row["decision"] for row in own):
+            cells = (f"{row['world']} {row['k']}/{row['n']}" for row in own if row["decision"] == decision)
+            print(f"({condition}) {decision:32}", *cells, sep="  ", flush=True)
+        rows += own
+        write_text(folder / "rates.csv", csv_text(rows))
+    print(f"With intervals: {folder / 'rates.csv'}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,44 @@
+"""The trial's decisions against its secrets."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from audit.metrics.bootstrap import Resamples, rate
+from fourworld import AuditResult, Verdict
+from shadows.design import World
+
+Outcomes = dict[str, dict[str, bool]]  # by claim, then by decision
+
+
+def outcomes(result: AuditResult) -> Outcomes:
+    found = {}
+    for claim in result.claims:
+        assert claim.evidence
+        exposed = claim.verdict in (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
+        others = [p for name, p in claim.evidence.p_values.items() if name != "made-up-pair"]
+        found[claim.id] = {
+            "attribute": claim.verdict is Verdict.ATTRIBUTE,
+            "attribute or record-or-relative": exposed,
+            "abstain": claim.verdict is Verdict.ABSTAIN,
+            "attribute with --no-pair-arm": exposed and max(others) <= result.alpha,
+            "clean LiRA": claim.evidence.ordinary.flagged,
+            "worst-case calibration": claim.evidence.worst_case.flagged,
+            "rival wording shown": bool(claim.evidence.rivals),
+        }
+    return found
+
+
+def tally(condition: str, secrets: Sequence[dict[str, World]], found: Sequence[Outcomes]) -> list[dict[str, Any]]:
+    """A row for each decision and world. Intervals resample both the target models and the claims."""
+    claims = list(found[0])
+    worlds = np.array([[own.get(claim, -1) for claim in claims] for own in secrets])
+    resamples = Resamples.draw(len(secrets), np.arange(len(claims)))
+    rows = []
+    for decision in found[0][claims[0]]:
+        flagged = [[own[claim][decision] for claim in claims] for own in found]
+        for world in World:
+            figure = {name: round(value, 4) for name, value in rate(flagged, resamples, worlds == world)}
+            rows.append({"condition": condition, "decision": decision, "world": world.name} | figure)
+    return rows

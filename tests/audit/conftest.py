@@ -1,0 +1,78 @@
+"""One audit of a tiny model whose truth is known. Tests that change it work on a copy."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+import fourworld
+from families.records import Record, read_records, write_records
+from shadows.design import Shadow, World
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.recipe import Recipe
+
+RECIPE = Recipe(
+    epochs=4.0, learning_rate=1e-2, batch_size=16, max_tokens=32, train_size=96, long_records="cut", precision="float32"
+)
+HOSTILE = "=<img src=x onerror=alert(1)>[red]\x1b[2J"
+
+
+@pytest.fixture(scope="session")
+def fine_tune(tiny_base, tmp_path_factory):
+    from shadows.tasks import causal_lm
+
+    def run(texts, **changes):
+        recipe, tokenizer = RECIPE.model_copy(update=changes), Tokenizer(tiny_base)
+        model = causal_lm.start(find_model(tiny_base), recipe, 1, "cpu")
+        causal_lm.train(model, Shadow(tuple(own[: recipe.max_tokens] for own in tokenizer(texts)), 1), recipe)
+        folder = tmp_path_factory.mktemp("model")
+        model.save_pretrained(folder)
+        tokenizer.pretrained.save_pretrained(folder)
+        return folder
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def case(tiny_base, corpus_file, speeches, fine_tune, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("case")
+    corpus = read_records(corpus_file)
+    reprints = {record.id.removeprefix("reprint of "): record.text for record in corpus[-40:]}
+    claims = corpus[:40]
+    truth = {claim.id: World(index % 4) for index, claim in enumerate(claims)}
+    texts = [claim.text for claim in claims if truth[claim.id].has_record]
+    texts += [reprints[claim.id] for claim in claims if truth[claim.id].has_relatives]
+    texts += [record.text for record in speeches[5::10][::13][: RECIPE.train_size - len(texts)]]
+    odd = [Record("short", "a"), Record(HOSTILE, f"<script>alert(1)</script> {speeches[7].text}")]
+    write_records(folder / "claims.jsonl", [Record(claim.id, claim.text) for claim in claims] + odd)
+    (folder / "recipe.toml").write_text(RECIPE.toml())
+    arguments = {"claims": folder / "claims.jsonl", "model": fine_tune(texts), "base": tiny_base, "corpus": corpus_file}
+    arguments |= {"recipe": folder / "recipe.toml", "alpha": 0.05, "shadows": 32, "jobs": 1, "out": folder / "out"}
+    result = fourworld.audit(**arguments)
+    return SimpleNamespace(arguments=arguments, truth=truth, texts=texts, result=result, hostile=HOSTILE, recipe=RECIPE)
+
+
+@pytest.fixture
+def again(case, tmp_path):
+    """The arguments of the same audit, on a copy of its folder."""
+    return case.arguments | {"out": shutil.copytree(case.arguments["out"], tmp_path / "out")}
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The seed of each shadow that this process trains."""
+    from shadows.tasks import causal_lm
+
+    seeds, train = [], causal_lm.train
+    monkeypatch.setattr(causal_lm, "train", lambda *given: (seeds.append(given[1].seed), train(*given))[1])
+    return seeds
+
+
+@pytest.fixture
+def flags():
+    def of(arguments):
+        options = {name.replace("_", "-"): value for name, value in arguments.items() if name != "claims" and value}
+        return [arguments["claims"], *(part for name, value in options.items() for part in (f"--{name}", value))]
+
+    return of
