@@ -1,0 +1,114 @@
+"""The audit's tests on simulated readings, where the truth is planted."""
+
+import numpy as np
+import pytest
+
+from audit.claims.arms import Arm, arm_of
+from audit.claims.case import Claim, Relative, Target
+from audit.claims.evidence.examination import Examination
+from audit.claims.evidence.group import Group
+from audit.claims.evidence.readings import Layout, Readings, Shadows
+from audit.claims.evidence.rivals import rivals
+from audit.claims.wording import rule
+from audit.verdict import Verdict
+from shadows.design import World
+from shadows.observations import Observation
+
+TOKENS, TARGETS, BLOCKS, ALPHA = 40, 48, 12, 0.05
+EFFECT, NOISE = 4.0, 0.5
+KNOWN_GAPS = {0: 5, 1: 1}  # the tokens that the known relative of these targets lacks
+
+
+def target(number):
+    tokens = tuple(range(100 * number, 100 * number + TOKENS + 1))
+    if number not in KNOWN_GAPS:
+        return Target(passages=(tokens,))
+    passages = (tokens[: -KNOWN_GAPS[number]],)
+    return Target(passages=(tokens,), relatives=(Relative(id="r", source="mined", jaccard=0.8, text="", passages=passages),))
+
+
+def exposures(rng, number, world, arm):
+    """How often each token was taught."""
+
+    def made_up():
+        start = rng.integers(TOKENS - 2)
+        return np.r_[np.ones(start), 0, 0, 0, np.ones(TOKENS - start - 3)]
+
+    relatives = {
+        Arm.KNOWN: np.arange(TOKENS) < TOKENS - KNOWN_GAPS.get(number, 0),
+        Arm.SINGLE: made_up(),
+        Arm.PAIR: made_up() + made_up(),
+        Arm.REPEATED: 4 * made_up(),
+        Arm.SEVERAL: sum(made_up() for _ in range(4)),
+    }[arm]
+    return np.ones(TOKENS) * world.has_record + relatives * world.has_relatives
+
+
+def read(rng, worlds, arms, shift=0.0):
+    taught = np.array([exposures(rng, n, World(w), Arm(a)) for n, (w, a) in enumerate(zip(worlds, arms, strict=True))])
+    levels = np.linspace(-8, -4, TOKENS)
+    odds = levels + EFFECT * np.sqrt(taught) + rng.normal(shift, NOISE, taught.shape)
+    controls = np.tile(levels, 20) + rng.normal(0, NOISE, 20 * TOKENS)
+    return Readings(-np.logaddexp(0, -odds), -np.logaddexp(0, -controls))
+
+
+@pytest.fixture(scope="module")
+def group():
+    rng, targets = np.random.default_rng(0), list(map(target, range(TARGETS)))
+    worlds = rng.permuted(np.broadcast_to(np.arange(4)[:, None], (BLOCKS, 4, TARGETS)), axis=1)
+    arms = np.array([[str(arm_of(own, n, block)) for n, own in enumerate(targets)] for block in range(BLOCKS)])
+    models = [[read(rng, row, arms[block]) for row in worlds[block]] for block in range(BLOCKS)]
+    fields = (np.array([[getattr(own, name) for own in block] for block in models]) for name in ("targets", "controls"))
+    return Group(Layout(targets), [Shadows(*fields, worlds, arms)], ALPHA, list(Arm))
+
+
+def rulings(group, world, arm, seed=1, shift=0.0, **fields):
+    examination = Examination(group, read(np.random.default_rng(seed), [world] * TARGETS, [arm] * TARGETS, shift))
+    claim = Claim(id="c", tokens=TOKENS + 1, pieces=("x",) * (TOKENS + 1), target=0).model_copy(update=fields)
+    return [rule(claim, examination.evidence(claim, place, ()), ALPHA, []) for place in range(TARGETS)]
+
+
+def share(group, world, arm, verdict):
+    return np.mean([own.verdict is verdict for seed in range(1, 5) for own in rulings(group, world, arm, seed)])
+
+
+@pytest.mark.parametrize("arm", [Arm.SINGLE, Arm.PAIR, Arm.REPEATED, Arm.SEVERAL])
+def test_relatives_alone_are_found_and_attributed_at_most_at_alpha(group, arm):
+    # 192 decisions against a null of about 110: three standard errors of both come to 0.08.
+    assert share(group, World.H01, arm, Verdict.RECORD_OR_RELATIVE) >= 1 - ALPHA - 0.08
+
+
+def test_the_record_is_attributed_where_the_signal_is_clear(group):
+    assert share(group, World.H10, Arm.SINGLE, Verdict.ATTRIBUTE) > 0.9
+    assert share(group, World.H00, Arm.SINGLE, Verdict.NO_EVIDENCE) > 0.87
+
+
+def test_held_out_shadows_give_the_same_picture(group):
+    attribute, ordinary = group.held_out.attribute.mean(axis=(0, 2)), group.held_out.ordinary.mean(axis=(0, 2))
+    assert attribute[World.H00] <= 0.01 and attribute[World.H01] <= ALPHA and attribute[World.H10] > 0.9
+    assert ordinary[World.H01] > 0.99
+
+
+def test_a_known_relative_within_the_resolution_bars_attribution(group):
+    far, close = rulings(group, World.H10, Arm.KNOWN)[:2]
+    assert far.verdict is Verdict.ATTRIBUTE and "run of 3 tokens" in far.sentence
+    assert close.verdict is Verdict.RECORD_OR_RELATIVE and "lack only 1" in close.reasons[1]
+    assert rulings(group, World.H01, Arm.KNOWN)[0].verdict is Verdict.RECORD_OR_RELATIVE
+
+
+def test_a_cut_claim_says_so_and_a_twin_bars_attribution(group):
+    assert "first 41 of the claim's 90 tokens" in rulings(group, World.H10, Arm.SINGLE, tokens=90)[0].sentence
+    assert {own.verdict for own in rulings(group, World.H10, Arm.SINGLE, twins=("t",))} == {Verdict.RECORD_OR_RELATIVE}
+
+
+def test_a_score_far_on_the_side_of_non_members_is_no_evidence(group):
+    assert {own.verdict for own in rulings(group, World.H00, Arm.SINGLE, shift=-3)} == {Verdict.NO_EVIDENCE}
+
+
+def test_only_a_wording_that_no_shadow_prefers_is_shown():
+    def answer(tokens, rival_log_probs):
+        return Observation(np.array([0, 3]), np.full(3, -3.0), np.array(tokens), np.array(rival_log_probs))
+
+    shadows = [answer([1, 1, 1], [-2.0, -2.0, -1.0])]
+    (found,) = rivals(answer([1, 7, 7], [-0.5, -0.5, -1.0]), shadows, 10, {7: " Tuesday"})
+    assert (found.position, found.wording) == (12, " Tuesday")

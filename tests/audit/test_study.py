@@ -1,0 +1,96 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fourworld
+from audit.study.spec import read_study
+
+STUDY = """
+base = "{base}"
+corpus = "{corpus}"
+targets = 16
+controls = 8
+population = 8
+alphas = [0.05]
+bands = [0.5, 0.8, 1.0]
+scores = ["loss", "min_k_plus_plus"]
+transfers = [["made-up", "natural"]]
+arms = [{{ name = "natural" }}, {{ name = "made-up", source = "made-up", evaluate = false }}]
+blocks = {{ calibration = 3, evaluation = 2 }}
+recipe = {{ epochs = 4, learning_rate = 1e-2, batch_size = 16, max_tokens = 32, train_size = 48 }}
+"""
+
+
+def first_token(answer):
+    return float(answer.log_probs[0])
+
+
+@pytest.fixture(scope="module")
+def ran(tiny_base, corpus_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    (folder / "study.toml").write_text(STUDY.format(base=tiny_base, corpus=corpus_file))
+    result = fourworld.study(spec=folder / "study.toml", out=folder / "out", own_scores={"first": first_token}, jobs=1)
+    return folder, result
+
+
+def test_it_names_false_attribution_and_writes_the_tidy_table(ran):
+    folder, result = ran
+    (finding,) = result.findings
+    assert "false attribution" in finding.finding and finding.figures["rate_h00"].value < 0.25
+    assert result.shadows == fourworld.plan_study(spec=folder / "study.toml").shadows == 32
+    with (folder / "out" / "metrics.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0]) == ["arm", "score", "calibrator", "mode", "alpha", "metric", "value", "low", "high"]
+    assert {row["score"] for row in rows} == {"loss", "min_k_plus_plus", "first"}
+    assert {"natural", "natural: controls", "made-up → natural"} <= {row["arm"] for row in rows}
+    assert {"rate_h11", "auc_exact", "advantage", "lr_plus", "rexact"} <= {row["metric"] for row in rows}
+    assert all(float(row["low"]) <= float(row["value"]) <= float(row["high"]) for row in rows)
+    assert fourworld.verify(folder=folder / "out").unchecked == ("first",)
+
+
+def test_its_report_shows_every_figure(ran, browser):
+    page = browser.new_page()
+    page.goto((ran[0] / "out" / "report.html").as_uri())
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert "false attribution" in page.locator(".lead").inner_text() and "beyond n" in page.inner_text("details")
+    assert (ran[0] / "out" / "figures" / "arm-1-roc.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_sweep_shares_the_shadows_that_are_stored(ran, cli, trained, tmp_path):
+    (tmp_path / "sweep.toml").write_text((ran[0] / "study.toml").read_text() + '[sweep]\n"recipe.epochs" = [0.5, 4]')
+    status, out, _ = cli("study", tmp_path / "sweep.toml", "--out", tmp_path, "--store", ran[0] / "out/store", "--jobs", 1)
+    assert status == 0 and "recipe.epochs = 0.5" in out and 0 < len(trained) <= 32
+    assert (tmp_path / "metrics.csv").read_text().splitlines()[0].endswith(",recipe.epochs")
+    assert (tmp_path / "figures" / "sweep-1-rate_h01.svg").exists()
+
+    script = (
+        "import atexit, sys; from audit.cli import main; atexit.register(lambda: print('torch' in sys.modules)); main()"
+    )
+    changes = ["--score", "wbc", "--calibrator", "pooled", "--alpha", "0.1"]
+    again = subprocess.run([sys.executable, "-c", script, "report", tmp_path, *changes], capture_output=True, text=True)
+    assert again.returncode == 0 and again.stdout.endswith("False\n")
+    assert "natural,wbc,pooled,clean-reference,0.1," in (tmp_path / "metrics.csv").read_text()
+    assert cli("verify", tmp_path)[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("targets = 16", "target = 16", "Did you mean 'targets'"),
+        ("targets = 16", "targets = 900", "900"),
+        ('"loss"', '"los"', "unknown"),
+        ("train_size = 48", "train_size = 8", "train_size"),
+    ],
+)
+def test_a_bad_study_file_is_refused_before_training(ran, cli, trained, tmp_path, old, new, said):
+    (tmp_path / "bad.toml").write_text((ran[0] / "study.toml").read_text().replace(old, new))
+    status, _, err = cli("study", tmp_path / "bad.toml", "--out", tmp_path)
+    assert (status, trained) == (2, []) and "bad.toml" in err and said in err
+
+
+def test_the_shipped_study_files_are_valid():
+    paths = list((Path(__file__).parents[2] / "experiments").rglob("*.toml"))
+    assert len(paths) >= 8 and all(map(read_study, paths))
