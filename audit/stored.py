@@ -47,7 +47,9 @@ def report(
     for alpha in alphas:
         check_alpha(alpha)
     if is_audit and (scores or calibrators or own_scores or len(alphas) > 1):
-        raise InputError(f"{folder}: is an audit, whose tests are fixed before the model is seen. Give only one --alpha.")
+        raise InputError(
+            f"{folder}: is an audit, whose tests are fixed before the model is seen. Give only one --alpha."
+        )
     changes: dict[str, Sequence[object]] = {"alphas": alphas, "scores": scores, "calibrators": calibrators}
     with run.locked():
         result = claims.analyse(run, *alphas) if is_audit else studies.analyse(run, changes, own_scores or {})

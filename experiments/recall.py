@@ -44,7 +44,9 @@ def main() -> None:
         if place[family.id] < place[other]
     }
     true = brute_force([record.text for record in records])
-    print(f"{len(records)} records. Found {len(found & true)} of {len(true)} pairs, and {len(found - true)} false ones.")
+    print(
+        f"{len(records)} records. Found {len(found & true)} of {len(true)} pairs, and {len(found - true)} false ones."
+    )
 
 
 if __name__ == "__main__":

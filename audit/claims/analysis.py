@@ -75,7 +75,9 @@ class _Stored:
 
     def examine(self, group: Group) -> Examination:
         asked, controls = self.manifest.asked, self.manifest.controls
-        return Examination(group, Readings(group.layout.read(self.model, asked), tokens_of(self.model, asked, controls)))
+        return Examination(
+            group, Readings(group.layout.read(self.model, asked), tokens_of(self.model, asked, controls))
+        )
 
     def rivals(self, target: int, group: Numbers, recipes: Sequence[int]) -> list[Rival]:
         manifest, found, start = self.manifest, [], 0

@@ -21,10 +21,10 @@ class Arm(StrEnum):
     @property
     def description(self) -> str:
         return {
-            Arm.KNOWN: "the known relatives, once each",
-            Arm.SINGLE: "one unknown relative, once",
-            Arm.PAIR: "two different relatives, at least one of them unknown",
-            Arm.REPEATED: f"one unknown relative, {MANY} times",
+            Arm.KNOWN: "the known relatives",
+            Arm.SINGLE: "one unknown relative",
+            Arm.PAIR: "two different relatives (one or both unknown)",
+            Arm.REPEATED: f"one unknown relative repeated {MANY} times",
             Arm.SEVERAL: f"{MANY} different unknown relatives",
         }[self]
 

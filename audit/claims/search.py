@@ -29,7 +29,9 @@ def _next_rate(tried: list[tuple[float, float]]) -> float:
     return float(f"{np.clip(rate * np.exp(np.clip(-miss / slope, -MAX_STEP, MAX_STEP)), *RATES):.2g}")
 
 
-def search(inputs: Inputs, recipes: list[Recipe], model: Observation, base: Observation, runner: Runner) -> list[Recipe]:
+def search(
+    inputs: Inputs, recipes: list[Recipe], model: Observation, base: Observation, runner: Runner
+) -> list[Recipe]:
     """Each recipe with the learning rate that moves the controls as far as the model's moved; the closest first."""
     plan = inputs.plan
     texts = plan.controls + plan.members

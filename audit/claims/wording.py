@@ -45,9 +45,11 @@ def _against_relatives(claim: Claim, evidence: Evidence, alpha: float) -> list[s
     if resolution is None:
         return ["The test excludes no relative of this text, however different. A longer text would help."]
     if novel is not None and novel < resolution:
-        return [f"Its known relatives lack only {novel} of its tokens, and the test resolves no fewer than {resolution}."]
+        return [
+            f"Its known relatives lack only {novel} of its tokens, and the test resolves no fewer than {resolution}."
+        ]
     return [
-        f"Training on {Arm(name).description} is not excluded ({_p(p)})."
+        f"Training on {Arm(name).description} is not rejected ({_p(p)})."
         for name, p in evidence.p_values.items()
         if p > alpha
     ]
@@ -61,7 +63,7 @@ def rule(claim: Claim, evidence: Evidence, alpha: float, advice: list[str]) -> R
     tested = len(claim.pieces)
     text = "text" if tested == claim.tokens else f"passage (the first {tested} of the claim's {claim.tokens} tokens)"
     resolution = f"in a run of {evidence.resolution_tokens} tokens or more"
-    nothing = f"Training on nothing related is {'' if p_nothing <= alpha else 'not '}excluded ({_p(p_nothing)})."
+    nothing = f"Training on nothing related is {'' if p_nothing <= alpha else 'not '}rejected ({_p(p_nothing)})."
     found = f"The test found the text in {power.k} of {power.n} shadows that were trained on it."
     match verdict:
         case Verdict.ATTRIBUTE:
@@ -78,7 +80,7 @@ def rule(claim: Claim, evidence: Evidence, alpha: float, advice: list[str]) -> R
             sentence += f"; the test resolves differences {resolution}." if evidence.resolution_tokens else "."
             reasons = [nothing, *_against_relatives(claim, evidence, alpha), *advice]
         case Verdict.NO_EVIDENCE:
-            sentence = f"The model shows no trace of this {text}. That does not show that it was not trained on."
+            sentence = f"The model shows no clear trace of this {text}. That does not show that it was not trained on."
             reasons = [nothing, found]
         case Verdict.ABSTAIN:
             remedy = "That is too little power for silence to mean anything. A longer text or more shadows would help."

@@ -129,7 +129,9 @@ def _notes(inputs: Inputs, budget: Budget, alpha: float) -> list[str]:
             f"{best_bound(pooled):.2%}."
         )
         if budget.shadows < budget.needed:
-            notes.append(f"At α = {alpha:g} fewer shadows than {budget.needed} cost power, and may rule out `attribute`.")
+            notes.append(
+                f"At α = {alpha:g} fewer shadows than {budget.needed} cost power, and may rule out `attribute`."
+            )
     if inputs.needs_search:
         notes.append("The learning rate is not stated, so a search will first match recipes to the model.")
     notes.append(

@@ -88,7 +88,9 @@ def audit(
     shadows: Annotated[int | None, Option(help="A multiple of 4. By default as many as --alpha needs.")] = None,
     alpha: Annotated[float, Option(help="The error rate allowed for each claim.")] = 0.01,
     siblings: Annotated[Path | None, Option(help="Relatives of the claims that you know of.")] = None,
-    controls: Annotated[Path | None, Option(help="Records from the claims' source, known not to be trained on.")] = None,
+    controls: Annotated[
+        Path | None, Option(help="Records from the claims' source, known not to be trained on.")
+    ] = None,
     members: Annotated[Path | None, Option(help="Records known to be trained on. They help to check recipes.")] = None,
     pair_arm: Annotated[bool, Option(help="Test against two different relatives together.")] = True,
     seed: Annotated[int, Option(help="Of the design.")] = 0,

@@ -84,7 +84,12 @@ def rate(flagged: ArrayLike, resamples: Resamples, counted: ArrayLike = True) ->
     return Rate(value=k / n, low=min(low, spread.low), high=max(high, spread.high), k=k, n=n)
 
 
-def lr_plus(positives: ArrayLike, negatives: ArrayLike, resamples: Resamples) -> Estimate:
+def lr_plus(positives: ArrayLike, negatives: ArrayLike, resamples: Resamples, counted: ArrayLike = True) -> Estimate:
     """TPR/FPR as a bootstrap median. No false alarm counts as half of one, so that the ratio stays finite."""
-    ratios = resamples.total(positives) / np.maximum(resamples.total(negatives), 0.5)
-    return Estimate.of(np.append(np.median(ratios[1:]), ratios[1:]))
+    counted = np.broadcast_to(counted, np.shape(negatives))
+    hits, alarms = (resamples.total(np.logical_and(flags, counted)) for flags in (positives, negatives))
+    ratios = hits / np.maximum(alarms, 0.5)
+    found = Estimate.of(np.append(np.median(ratios[1:]), ratios[1:]))
+    # Resampling cannot make a false alarm where none was seen, and the exact bound allows for them.
+    most_alarms = counted.sum() * exact_interval(int(alarms[0]), int(counted.sum()))[1]
+    return Estimate(value=found.value, low=min(found.low, hits[0] / most_alarms), high=found.high)

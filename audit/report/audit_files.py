@@ -12,7 +12,7 @@ from audit.verdict import Verdict
 _OUTCOMES = {
     Verdict.ATTRIBUTE: "the evidence supports that the exact text was in the fine-tuning data",
     Verdict.RECORD_OR_RELATIVE: "it supports that the text or a near-duplicate was used, and does not tell which",
-    Verdict.NO_EVIDENCE: "the model shows no trace",
+    Verdict.NO_EVIDENCE: "the model shows no clear trace",
     Verdict.ABSTAIN: "the audit cannot speak",
 }
 

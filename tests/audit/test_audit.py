@@ -165,7 +165,9 @@ def test_the_search_finds_a_learning_rate_that_was_not_stated(case, again, fine_
     assert len(fit.measures) == 4 and "recipe-searched" in kinds(result)
 
 
-def test_a_document_is_one_claim_and_related_claims_are_each_others_relatives(case, again, speeches, fine_tune, tmp_path):
+def test_a_document_is_one_claim_and_related_claims_are_each_others_relatives(
+    case, again, speeches, fine_tune, tmp_path
+):
     document = " ".join(speeches[3333].text.split()[:40] + speeches[4444].text.split()[:60])
     first, second = speeches[5555].text[:70], speeches[5555].text[:62] + " quite so"
     write_records(tmp_path / "claims.jsonl", [Record("doc", document), Record("1", first), Record("2", second)])

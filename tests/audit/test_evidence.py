@@ -24,7 +24,9 @@ def target(number):
     if number not in KNOWN_GAPS:
         return Target(passages=(tokens,))
     passages = (tokens[: -KNOWN_GAPS[number]],)
-    return Target(passages=(tokens,), relatives=(Relative(id="r", source="mined", jaccard=0.8, text="", passages=passages),))
+    return Target(
+        passages=(tokens,), relatives=(Relative(id="r", source="mined", jaccard=0.8, text="", passages=passages),)
+    )
 
 
 def exposures(rng, number, world, arm):

@@ -61,7 +61,9 @@ def test_its_report_shows_every_figure(ran, browser):
 
 def test_a_sweep_shares_the_shadows_that_are_stored(ran, cli, trained, tmp_path):
     (tmp_path / "sweep.toml").write_text((ran[0] / "study.toml").read_text() + '[sweep]\n"recipe.epochs" = [0.5, 4]')
-    status, out, _ = cli("study", tmp_path / "sweep.toml", "--out", tmp_path, "--store", ran[0] / "out/store", "--jobs", 1)
+    status, out, _ = cli(
+        "study", tmp_path / "sweep.toml", "--out", tmp_path, "--store", ran[0] / "out/store", "--jobs", 1
+    )
     assert status == 0 and "recipe.epochs = 0.5" in out and 0 < len(trained) <= 32
     assert (tmp_path / "metrics.csv").read_text().splitlines()[0].endswith(",recipe.epochs")
     assert (tmp_path / "figures" / "sweep-1-rate_h01.svg").exists()

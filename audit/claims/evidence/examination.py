@@ -70,7 +70,8 @@ class Examination:
         decisions, resolution = of_target(group.held_out, place), group.resolutions[place]
         lira, rexact = self._on_the_loss(place)
         ordinary, worst_case = (
-            Comparison(flagged=bool(own[place] <= group.alpha), p_value=own[place]) for own in (p.ordinary, p.worst_case)
+            Comparison(flagged=bool(own[place] <= group.alpha), p_value=own[place])
+            for own in (p.ordinary, p.worst_case)
         )
         return Evidence(
             p_values=p_values,

@@ -37,7 +37,7 @@ def pooled(groups: Mapping[tuple[int, ...], Decisions], clusters: np.ndarray, te
 
     def proposition(name: str, description: str, world: World, counted: Flags) -> Proposition:
         attribute, exposure = (
-            lr_plus(flags[:, World.H10] & counted, flags[:, world] & counted, resamples)
+            lr_plus(flags[:, World.H10], flags[:, world], resamples, counted)
             for flags in (decisions.attribute, decisions.exposure)
         )
         return Proposition(
