@@ -4,6 +4,7 @@ import hashlib
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import regex
@@ -68,5 +69,5 @@ def token_jaccard(a: Tokens, b: Tokens) -> float:
 
 def novel_tokens(record: Tokens, relatives: Iterable[Tokens]) -> NDArray[np.bool_]:
     """For each token after the first: is it, with its predecessor, a pair that no relative holds?"""
-    taught = {pair for relative in relatives for pair in zip(relative, relative[1:], strict=False)}
-    return np.array([pair not in taught for pair in zip(record, record[1:], strict=False)], dtype=bool)
+    taught = {pair for relative in relatives for pair in pairwise(relative)}
+    return np.array([pair not in taught for pair in pairwise(record)], dtype=bool)

@@ -166,7 +166,7 @@ def make_plan(
     spare = len(pool) - max(sizes)
     if spare < (needed := POOLED_TARGETS + CONTROLS * (controls is None)):
         raise InputError(
-            f"{names['corpus']}: the corpus is too small. It has {len(pool)} distinct passages unrelated to the claims, "
+            f"{names['corpus']}: the corpus is too small. It has {len(pool)} passages unrelated to the claims, "
             f"and train_size = {max(sizes)} with decoys and controls needs {max(sizes) + needed}. "
             "Add text of the kind that the model was tuned on, or lower train_size."
         )

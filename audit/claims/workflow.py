@@ -91,7 +91,7 @@ def plan_audit(
     device: str = "auto",
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
-    """What the audit would cost and could show. Trains nothing, and writes only the query file for the model's owner."""
+    """What the audit would cost and could show. Trains nothing, and writes only the query file."""
     check_alpha(alpha)
     check_shadows(shadows)
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}

@@ -12,7 +12,7 @@ LEAD = 0.3  # nats; set on the development half of the proving ground
 
 
 def rivals(model: Observation, shadows: Sequence[Observation], start: int, spellings: Mapping[int, str]) -> list[Rival]:
-    """For one passage, which begins at token `start` of its claim. The shadows were trained on none of its relatives."""
+    """For one passage, which begins at token `start` of its claim. No shadow was trained on its relatives."""
     unseen = (np.array([shadow.rival_tokens for shadow in shadows]) != model.rival_tokens).all(axis=0)
     leads = model.rival_log_probs > np.max([shadow.rival_log_probs for shadow in shadows], axis=0) + LEAD
     return [
