@@ -78,11 +78,12 @@ def verify(*, folder: str | Path) -> Verification:
     except ValidationError as error:
         raise InputError(f"{path}: is damaged ({error.errors()[0]['msg']}). {remedy}") from error
     comparable: Frozen = stated
+    unchecked = () if isinstance(stated, AuditResult) else stated.own_scores
     if isinstance(stated, AuditResult):
         check_alpha(stated.alpha)
-        found, unchecked = claims.analyse(run, stated.alpha).model_dump(mode="json"), ()
+        found = claims.analyse(run, stated.alpha).model_dump(mode="json")
     else:
-        found, unchecked = studies.analyse(run, stated.changes, {}).model_dump(mode="json"), stated.own_scores
+        found = studies.analyse(run, stated.changes, {}).model_dump(mode="json")
         metrics = tuple(metric for metric in stated.metrics if metric.score not in unchecked)
         comparable = stated.model_copy(update={"metrics": metrics, "own_scores": ()})
     if found["manifest_sha256"] != stated.manifest_sha256:

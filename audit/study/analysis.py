@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, product
+from typing import Any, get_args
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from audit.metrics.bootstrap import Estimate, Resamples
 from audit.scores.text import SCORES, Score
 from audit.study.manifest import Point, StudyArm, StudyManifest
 from audit.study.measures import at_threshold, rates, without_threshold
-from audit.study.results import ArmFinding, Metric, StudyResult
+from audit.study.results import ArmFinding, Finding, Metric, StudyResult
 from audit.study.scoring import ArmScores
 from audit.study.spec import Spec
 from families.errors import InputError
@@ -22,6 +23,7 @@ from families.files import file_sha256
 from shadows.design import World
 
 ERASURE_REXACT = 0.5
+FINDINGS = get_args(Finding)
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class _Analysis:
     def _resamples(self, targets: int) -> Resamples:
         return Resamples.draw(self.spec.blocks.evaluation, np.arange(targets))
 
-    def _metrics(self, figures: Mapping[str, Estimate], arm: str, *how: object) -> dict[str, Metric]:
+    def _metrics(self, figures: Mapping[str, Estimate], arm: str, *how: Any) -> dict[str, Metric]:
         where = dict(zip(("score", "calibrator", "mode", "alpha"), how, strict=True))
         return {
             name: Metric(arm=arm, metric=name, swept=self.point.swept, **where, **figure.model_dump())
@@ -91,28 +93,26 @@ class _Analysis:
         )
         figures = at_threshold(calibrated, Mode.CLEAN, alpha, resamples)
         figures |= without_threshold(calibrated, Mode.CLEAN, resamples)
-        found = {
-            "false attribution": figures["rate_h01"].low > max(alpha, figures["rate_h00"].value),
-            "erasure": "rexact" in figures and figures["rexact"].high < ERASURE_REXACT,
-        }
+        falsely = figures["rate_h01"].low > max(alpha, figures["rate_h00"].value)
+        erased = "rexact" in figures and figures["rexact"].high < ERASURE_REXACT
         jaccards = [jaccard for own in arm.jaccards for jaccard in own]
         return ArmFinding(
             arm=arm.name,
             swept=self.point.swept,
-            finding=" and ".join(name for name, holds in found.items() if holds) or "neither",
+            finding=FINDINGS[falsely + 2 * erased],
             score=score,
             alpha=alpha,
             targets=len(who),
             relatives=len(jaccards),
             jaccard=np.quantile(jaccards, [0, 0.5, 1]).tolist(),
             figures=self._metrics(figures, arm.name, score, "pooled", Mode.CLEAN, alpha),
-            scores=calibrated.statistics.swapaxes(0, 1).reshape(len(World), -1).tolist(),
+            scores=tuple(calibrated.statistics[:, world].ravel().tolist() for world in World),
         )
 
 
 def _revised(spec: Spec, changes: Mapping[str, Sequence[object]], source: str) -> Spec:
     """What the models were asked stays as it was."""
-    table = spec.model_dump() | {key: list(values) for key, values in changes.items() if values}
+    table: dict[str, Any] = spec.model_dump() | {key: list(values) for key, values in changes.items() if values}
     table["queries"]["neighbours"] = spec.neighbours
     return Spec.parse(table, source)
 
@@ -128,7 +128,8 @@ def analyse(folder: RunFolder, changes: Mapping[str, Sequence[object]], own_scor
     manifest = folder.read(StudyManifest)
     specs = [_revised(point.spec, changes, f"The study in {folder.path}") for point in manifest.points]
     observations = folder.observations(manifest)
-    metrics, findings, warnings = [], [], list(manifest.warnings)
+    metrics: list[Metric] = []
+    findings, warnings = [], list(manifest.warnings)
     for point, spec in zip(manifest.points, specs, strict=True):
         names = spec.scores or [name for name in SCORES if name not in spec.unsupported_scores]
         scores = {name: SCORES[name] for name in names} | dict(own_scores)

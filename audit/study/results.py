@@ -5,19 +5,20 @@ from typing import Any, Literal
 from pydantic import Field
 
 from audit.frozen import Exhibit, Frozen, Notice
+from audit.metrics.bootstrap import Estimate
 from audit.study.spec import Spec, Swept
 
+COLUMNS = ("arm", "score", "calibrator", "mode", "alpha", "metric", "value", "low", "high")
+Finding = Literal["neither", "false attribution", "erasure", "false attribution and erasure"]
 
-class Metric(Frozen):
+
+class Metric(Estimate):
     arm: str
     score: str
     calibrator: str
     mode: str
     alpha: float
     metric: str
-    value: float
-    low: float
-    high: float
     k: int | None = None  # a rate is k of n decisions
     n: int | None = None
     swept: Swept
@@ -28,7 +29,7 @@ class ArmFinding(Frozen):
 
     arm: str
     swept: Swept
-    finding: Literal["false attribution", "erasure", "false attribution and erasure", "neither"]
+    finding: Finding
     score: str
     alpha: float
     targets: int
@@ -58,4 +59,4 @@ class StudyResult(Frozen):
 
     def table(self) -> list[dict[str, Any]]:
         """The rows of metrics.csv. `pandas.DataFrame` takes them as they are."""
-        return [metric.model_dump(exclude={"k", "n", "swept"}) | metric.swept for metric in self.metrics]
+        return [{name: getattr(metric, name) for name in COLUMNS} | metric.swept for metric in self.metrics]

@@ -146,7 +146,7 @@ def read_study(path: Path) -> list[tuple[Swept, Spec]]:
     table = read_toml(path)
     given = table.pop("sweep", {})
     remedy = 'Under [sweep], write each setting with a list of values, such as "recipe.epochs" = [1, 2].'
-    sweep = dict(_flatten(given)) if isinstance(given, dict) else {"sweep": None}
+    sweep: dict[str, Any] = dict(_flatten(given)) if isinstance(given, dict) else {"sweep": None}
     for key, values in sweep.items():
         if not isinstance(values, list) or not values or key in ("alphas", "scores", "calibrators"):
             raise InputError(f"{path}: {key!r} cannot be swept like this. {remedy}")

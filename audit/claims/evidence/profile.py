@@ -35,7 +35,8 @@ class Statistics:
 def _shrunk(variances: Values, levels: Values, real: NDArray[np.bool_], shadows: int) -> Values:
     order = levels[real].argsort(kind="stable")
     bins = np.array_split(order, min(LEVELS, len(order)))
-    typical = np.interp(levels, *([values[real][own].mean() for own in bins] for values in (levels, variances)))
+    centres, means = ([values[real][own].mean() for own in bins] for values in (levels, variances))
+    typical = np.interp(levels, centres, means)
     return ((shadows - 1) * variances + PRIOR_SHADOWS * typical) / (shadows - 1 + PRIOR_SHADOWS) + MIN_VARIANCE
 
 

@@ -40,7 +40,7 @@ class Layout:
         self.starts = self.sizes.cumsum() - self.sizes
         self.owner = np.arange(len(targets)).repeat(self.sizes)
         self.novel = np.zeros_like(self.real)  # the tokens that no known relative would have taught
-        for row, (passage, owner) in enumerate(zip(self.passages, self.owner, strict=True)):
+        for row, (passage, owner) in enumerate(zip(self.passages, self.owner.tolist(), strict=True)):
             if relatives := targets[owner].relatives:
                 known = (text for relative in relatives for text in relative.passages)
                 self.novel[row, : len(passage) - 1] = novel_tokens(passage, known)
