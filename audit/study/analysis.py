@@ -106,7 +106,7 @@ class _Analysis:
             relatives=len(jaccards),
             jaccard=np.quantile(jaccards, [0, 0.5, 1]).tolist(),
             figures=self._metrics(figures, arm.name, score, "pooled", Mode.CLEAN, alpha),
-            scores=tuple(calibrated.statistics[:, world].ravel().tolist() for world in World),
+            scores=tuple(tuple(calibrated.statistics[:, world].flat) for world in World),
         )
 
 

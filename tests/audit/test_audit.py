@@ -128,7 +128,7 @@ def test_too_few_shadows_abstain_and_say_how_many_would_do(again):
 
 def test_a_changed_corpus_neither_reuses_nor_deletes_stale_shadows(again, tmp_path, trained):
     before, corpus = shadow_files(again["out"]), read_records(again["corpus"])
-    write_records(tmp_path / "corpus.jsonl", [*corpus[:-1], Record("edited", f"Lo, {corpus[-1].text}")])
+    write_records(tmp_path / "corpus.jsonl", [*corpus[:-1], Record("edited", corpus[-1].text.replace("quite", "not"))])
     fourworld.audit(**again | {"corpus": tmp_path / "corpus.jsonl", "shadows": 8})
     assert trained and all(path.exists() for path in before)
 

@@ -73,7 +73,7 @@ def test_a_sweep_shares_the_shadows_that_are_stored(ran, cli, trained, tmp_path)
     )
     changes = ["--score", "wbc", "--calibrator", "pooled", "--alpha", "0.1"]
     again = subprocess.run([sys.executable, "-c", script, "report", tmp_path, *changes], capture_output=True, text=True)
-    assert again.returncode == 0 and again.stdout.endswith("False\n")
+    assert again.returncode == 0 and again.stdout.endswith("False\n"), again.stderr
     assert "natural,wbc,pooled,clean-reference,0.1," in (tmp_path / "metrics.csv").read_text()
     assert cli("verify", tmp_path)[0] == 0
 
