@@ -1,5 +1,6 @@
 """The command line: parse, call one workflow, print."""
 
+import io
 import sys
 
 from audit.cli.commands import app
@@ -7,6 +8,8 @@ from families.errors import InputError, RunError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of an id
     try:
         app()
     except (InputError, RunError, OSError) as error:

@@ -95,7 +95,10 @@ def _read_table(path: Path, text_field: str, *, usual: str) -> Rows:
         return
     csv.field_size_limit(MAX_FILE_BYTES - 1)  # the default refuses a field of 131,072 characters
     separator, index = _find_header(text, path, text_field, usual)
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+    cells = next(islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), index, None))
+    # A model sees a leading space, so one is dropped only where the header shows that it belongs to the separator.
+    spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True)
     remedy = 'Put "quotes" around a text that holds the separator, a quote or a line break, and double its own quotes.'
     line = 1
     try:

@@ -26,6 +26,7 @@ def test_every_format_gives_back_what_was_written(tmp_path, suffix):
         "\ufeffid,text\r\n1,red fox\r\n2,blue jay\r\n",
         "ID; Text \n1;red fox\n;\n\n2;blue jay\n",
         "Claims, as filed\n\nid,text\n1,red fox\n2,blue jay",
+        'id, text\n1, red fox\n2, "blue jay"\n',
         "text\nred fox\nblue jay\n",
     ],
 )
