@@ -43,7 +43,7 @@ def _against_relatives(claim: Claim, evidence: Evidence, alpha: float) -> list[s
     if claim.twins:
         return [f"The record {claim.twins[0]} has all the tokens that were tested, and differs only after them."]
     if resolution is None:
-        return ["The test excludes no relative of this text, however different. A longer text would help."]
+        return ["The test excludes no relative of this text, however different. More text or more shadows may help."]
     if novel is not None and novel < resolution:
         return [
             f"Its known relatives lack only {novel} of its tokens, and the test resolves no fewer than {resolution}."

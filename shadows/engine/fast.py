@@ -13,6 +13,7 @@ from shadows.models.loading import Model
 
 # Narrower bodies run no faster in bfloat16, and rounding moves their log-probabilities most.
 MIN_BFLOAT16_WIDTH = 512
+PROBE_TOLERANCE = 1e-3  # of the largest logit. On Pythia, rounding alone reaches a tenth of this.
 
 
 class FastPath:
@@ -92,4 +93,4 @@ def fits_fast_path(model: Model, max_tokens: int) -> bool:
     except (TypeError, ValueError, KeyError, AttributeError, RuntimeError):
         return False
     plain = torch.cat(list(plain_logits(model, probe)))
-    return fast.shape == plain.shape and bool((fast - plain).abs().max() <= 1e-4 * plain.abs().max())
+    return fast.shape == plain.shape and bool((fast - plain).abs().max() <= PROBE_TOLERANCE * plain.abs().max())
