@@ -11,12 +11,14 @@ _TILE_ROWS = 1024  # a tile of the result stays in the cache
 
 
 @cache
-def _has_avx512() -> bool:
-    return torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+def _mkl_is_slow() -> bool:
+    """On Intel's own cores it is the faster of the two."""
+    wide = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return wide and "Intel" not in torch.cpu.get_capabilities()["cpu_name"]
 
 
 def _pays(states: torch.Tensor) -> bool:
-    return states.is_cpu and states.dtype == torch.float32 and _has_avx512() and not torch.is_autocast_enabled("cpu")
+    return states.is_cpu and states.dtype == torch.float32 and _mkl_is_slow() and not torch.is_autocast_enabled("cpu")
 
 
 def _linear(states: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
