@@ -11,12 +11,12 @@ from audit.claims import wording
 from audit.claims.case import Claim
 from audit.claims.evidence.check import measures
 from audit.claims.evidence.examination import Examination
-from audit.claims.evidence.group import MIN_BLOCKS, Group
+from audit.claims.evidence.group import Group
 from audit.claims.evidence.rates import pooled
 from audit.claims.evidence.readings import Layout, Readings, Shadows, Values, tokens_of
 from audit.claims.evidence.rivals import rivals
 from audit.claims.manifest import AuditManifest
-from audit.claims.plan import Block
+from audit.claims.plan import MIN_BLOCKS, Block
 from audit.claims.results import AuditResult, ClaimResult, Evidence, KnownRelative, RecipeFit, Rival
 from audit.claims.scope import blind_spots
 from audit.folder import RunFolder

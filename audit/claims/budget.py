@@ -10,7 +10,7 @@ from audit.claims.arms import CYCLE, Arm, arm_of
 from audit.claims.evidence.calibration import GAP_MARGIN
 from audit.claims.evidence.group import FOLDS
 from audit.claims.inputs import Inputs
-from audit.claims.plan import Plan
+from audit.claims.plan import MIN_BLOCKS, Plan
 from families.errors import InputError
 from shadows.design import BLOCK_SHADOWS
 
@@ -25,7 +25,7 @@ def _blocks_for(alpha: float, plan: Plan, group: list[int]) -> int:
     counts = Counter(arm_of(plan.targets[number], number, turn) for number in pooled for turn in range(turns))
     sizes = {arm: null_size(alpha / GAP_MARGIN if arm is Arm.SINGLE else alpha) for arm in CYCLE}
     blocks = (turns * size / counts[arm] * FOLDS / (FOLDS - 1) for arm, size in sizes.items() if counts[arm])
-    return math.ceil(max(blocks, default=0))
+    return MIN_BLOCKS * math.ceil(max(blocks, default=0) / MIN_BLOCKS)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ MIN_CONTROLS, MAX_CONTROLS = 12, 256
 POOLED_TARGETS = 64  # decoys fill each group up to this, so that one claim alone still has a null to be ranked in
 EDITOR_PASSAGES = 4000
 MAX_MEMBERS = 16
+MIN_BLOCKS = 4  # under each recipe: one is held out, one left out of the null, and a variance takes two
 
 
 class Placement(Frozen):
@@ -63,9 +64,10 @@ class Plan:
         return [*self.members, *(self.background[place] for place in order[: size - len(self.members)])]
 
     def block(self, index: int, recipes: Sequence[Recipe]) -> tuple[Block, list[Shadow]]:
-        """Groups take turns, and then recipes, so that more blocks change no earlier one."""
-        rounds, group = divmod(index, len(self.groups))
-        turn, recipe = divmod(rounds, len(recipes))
+        """More blocks change no earlier one. A group gets a usable run of them before the next group gets any."""
+        run, within = divmod(index, MIN_BLOCKS * len(recipes))
+        rounds, group = divmod(run, len(self.groups))
+        turn, recipe = divmod(rounds * MIN_BLOCKS * len(recipes) + within, len(recipes))
         numbers = self.groups[group]
         worlds = draw_worlds([self.targets[number].tokens for number in numbers], index, self.seed)
         placements, exposures = [], []

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from audit.claims.analysis import analyse
 from audit.claims.budget import Budget, check_shadows
-from audit.claims.evidence.group import MIN_BLOCKS
 from audit.claims.exchange import check_model
 from audit.claims.inputs import Inputs, read_inputs
+from audit.claims.plan import MIN_BLOCKS
 from audit.claims.results import AuditResult
 from audit.claims.run import accept_observations, observe_model, run_audit
 from audit.claims.search import ROUNDS

@@ -56,14 +56,18 @@ def read(rng, worlds, arms, shift=0.0):
     return Readings(-np.logaddexp(0, -odds), -np.logaddexp(0, -controls))
 
 
+def calibrated(layout, models, worlds, arms):
+    fields = (np.array([[getattr(own, name) for own in block] for block in models]) for name in ("targets", "controls"))
+    return Group(layout, [Shadows(*fields, worlds, arms)], ALPHA, list(Arm))
+
+
 @pytest.fixture(scope="module")
 def group():
     rng, targets = np.random.default_rng(0), list(map(target, range(TARGETS)))
     worlds = rng.permuted(np.broadcast_to(np.arange(4)[:, None], (BLOCKS, 4, TARGETS)), axis=1)
     arms = np.array([[str(arm_of(own, n, block)) for n, own in enumerate(targets)] for block in range(BLOCKS)])
     models = [[read(rng, row, arms[block]) for row in worlds[block]] for block in range(BLOCKS)]
-    fields = (np.array([[getattr(own, name) for own in block] for block in models]) for name in ("targets", "controls"))
-    return Group(Layout(targets), [Shadows(*fields, worlds, arms)], ALPHA, list(Arm))
+    return calibrated(Layout(targets), models, worlds, arms)
 
 
 def rulings(group, world, arm, seed=1, shift=0.0, **fields):
@@ -116,3 +120,21 @@ def test_only_a_wording_that_no_shadow_prefers_is_shown():
     shadows = [answer([1, 1, 1], [-2.0, -2.0, -1.0])]
     (found,) = rivals(answer([1, 7, 7], [-0.5, -0.5, -1.0]), shadows, 10, {7: " Tuesday"})
     assert (found.position, found.wording) == (12, " Tuesday")
+
+
+def test_a_long_document_is_attributed_only_if_no_passage_has_a_gap():
+    rng, size, decoys = np.random.default_rng(0), 100, range(200, 200 + TARGETS)
+    document = Target(passages=tuple(target(number).passages[0] for number in range(100, 100 + size)))
+    layout = Layout([document, *map(target, decoys)])
+
+    def model(worlds, arms):
+        own = read(rng, worlds[layout.owner], arms[layout.owner])
+        if worlds[0] == World.H01:  # the relative keeps all but a few passages whole
+            own.targets[5:size] = read(rng, [World.H10] * size, [Arm.SINGLE] * size).targets[5:]
+        return own
+
+    worlds = rng.permuted(np.broadcast_to(np.arange(4)[:, None], (BLOCKS, 4, 1 + TARGETS)), axis=1)
+    arms = np.array([[str(arm_of(own, n, block)) for n, own in enumerate(layout.targets)] for block in range(BLOCKS)])
+    group = calibrated(layout, [[model(row, arms[b]) for row in worlds[b]] for b in range(BLOCKS)], worlds, arms)
+    attributed = group.held_out.attribute[..., 0].sum(axis=0)
+    assert attributed[World.H01] <= 1 and attributed[World.H10] >= BLOCKS - 3

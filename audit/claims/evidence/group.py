@@ -12,7 +12,6 @@ from audit.claims.evidence.calibration import Calibration, PValues, largest_p
 from audit.claims.evidence.readings import Layout, Readings, Shadows
 from audit.claims.evidence.resolution import resolutions
 
-MIN_BLOCKS = 4  # under each recipe: one is held out, one left out of the null, and a variance takes two
 FOLDS = 8
 
 Flags = NDArray[np.bool_]
