@@ -1,8 +1,10 @@
 """Audit models that the stock `Trainer` trained on secret worlds. Resumes where it stopped."""
 
 import argparse
+import csv
 import math
 from pathlib import Path
+from typing import Any
 
 import joblib
 
@@ -46,6 +48,13 @@ def _audit(model: Path, corpus: str, folder: Path, jobs: int | None) -> Outcomes
     return outcomes(result)
 
 
+def _record(path: Path, condition: str, rows: list[dict[str, Any]]) -> None:
+    """Replaces one condition's rows, so that conditions can be run one at a time."""
+    earlier = csv.DictReader(path.read_text("utf-8-sig").splitlines()) if path.exists() else []
+    kept = [row for row in earlier if row["condition"] != condition]
+    write_text(path, csv_text(sorted(kept + rows, key=lambda row: list(CONDITIONS).index(row["condition"]))))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--corpus", type=Path, help="by default, the State of the Union messages")
@@ -60,7 +69,7 @@ def main() -> None:
     ground = lay_ground(arguments.corpus, tokenizer, RECIPE.max_tokens, arguments.half, CLAIMS)
     write_files(ground, tokenizer, folder)
     blocks = math.ceil(DECISIONS / len(ground.families))
-    parallel, rows = joblib.Parallel(n_jobs=-1), []
+    parallel = joblib.Parallel(n_jobs=-1)
     for condition in arguments.conditions:
         kinds, corpus = CONDITIONS[condition]
         count = BLOCK_SHADOWS * (math.ceil(blocks / len(kinds)) if kinds == WRONG_RECIPES else blocks)
@@ -73,8 +82,7 @@ def main() -> None:
         for decision in dict.fromkeys(row["decision"] for row in own):
             cells = (f"{row['world']} {row['k']}/{row['n']}" for row in own if row["decision"] == decision)
             print(f"({condition}) {decision:32}", *cells, sep="  ", flush=True)
-        rows += own
-        write_text(folder / "rates.csv", csv_text(rows))
+        _record(folder / "rates.csv", condition, own)
     print(f"With intervals: {folder / 'rates.csv'}")
 
 
