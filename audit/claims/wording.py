@@ -49,9 +49,9 @@ def _against_relatives(claim: Claim, evidence: Evidence, alpha: float) -> list[s
             f"Its known relatives lack only {novel} of its tokens, and the test resolves no fewer than {resolution}."
         ]
     return [
-        f"Training on {Arm(name).description} is not rejected ({_p(p)})."
+        f"Training on only {Arm(name).description} is {'' if p <= alpha else 'not '}rejected ({_p(p)})."
         for name, p in evidence.p_values.items()
-        if p > alpha
+        if p > alpha or name == Arm.KNOWN
     ]
 
 

@@ -106,14 +106,20 @@ def show_demo(demo: Demo, folder: Path) -> None:
         (claim.id, f"{demo.truth[claim.id].name} {WORLD_NAMES[demo.truth[claim.id]]}", ordinary_verdict(claim))
         for claim in known
     ]
-    header = ("claim", "truth: trained on", "ordinary audit", "fourworld")
-    _table(header, ((*row, claim.verdict) for row, claim in zip(rows, known, strict=True)))
+    header = ("claim", "truth: trained on", "ordinary audit", "fourworld", "only the reprint?")
+    reprint = ("rejected" if claim.rejects_known_relatives(demo.result.alpha) else "" for claim in known)
+    _table(header, ((*row, claim.verdict, own) for row, claim, own in zip(rows, known, reprint, strict=True)))
     reprinted = [claim for claim in known if demo.truth[claim.id] is World.H01]
     flagged = sum(bool(claim.evidence and claim.evidence.ordinary.flagged) for claim in reprinted)
     attributed = sum(claim.verdict is Verdict.ATTRIBUTE for claim in reprinted)
     say(
         f"Of {len(reprinted)} texts whose reprint alone was trained on, an ordinary audit calls {flagged} members, "
         f"and fourworld attributes {attributed}."
+    )
+    members = [claim.verdict for claim in known if demo.truth[claim.id].has_record]
+    say(
+        f"Of {len(members)} texts that were trained on, it attributes {members.count(Verdict.ATTRIBUTE)}. Rejecting the "
+        "known reprint is not enough for that: unknown reprints must be rejected too."
     )
     _close(demo.result, folder)
     say(f"Text: {CREDIT}.\nTo change the inputs and audit again:\n\n  {demo.command}")

@@ -23,7 +23,7 @@ def outcomes(result: AuditResult) -> Outcomes:
             "attribute or record-or-relative": exposed,
             "abstain": claim.verdict is Verdict.ABSTAIN,
             "attribute with --no-pair-arm": exposed and max(others) <= result.alpha,
-            "known relatives rejected": exposed and claim.evidence.p_values.get("known", 1) <= result.alpha,
+            "known relatives rejected": claim.rejects_known_relatives(result.alpha),
             "clean LiRA": claim.evidence.ordinary.flagged,
             "worst-case calibration": claim.evidence.worst_case.flagged,
             "rival wording shown": bool(claim.evidence.rivals),

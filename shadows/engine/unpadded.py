@@ -53,7 +53,8 @@ def _attention(
     scaling: float | None = None,
     **_: Any,
 ) -> tuple[torch.Tensor, None]:
-    # Causal attention never looks right, so padding there needs no mask.
+    # Causal attention never looks right, so padding there needs no mask. On pythia-14m the fused CPU kernel's gradient
+    # can be a third off. It stays, because it is also the default of the trainers that shadows imitate.
     output = scaled_dot_product_attention(
         unpadded.spread(query),
         unpadded.spread(key),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from experiments.stock import train_stock
 from families.errors import RunError
@@ -30,19 +31,20 @@ def load(name, recipe=None, device="cpu"):
 
 @pytest.mark.parametrize("name", [PYTHIA, GPT2])
 def test_loss_and_gradients_equal_the_plain_paths(name, speeches):
-    """Both are judged against float64: Pythia's attention is so sharp that float32 itself is off by a thousandth."""
-    records = records_for(name, speeches)
+    """Both are judged against float64, with unfused attention: on Pythia the fused kernel's error hides any other."""
+    records = records_for(name, speeches, 6)
     exact, plain, fast = load(name).double(), load(name), load(name)
     assert fits_fast_path(fast, 64)
     path = FastPath(fast, records)
-    losses = [PlainPath(exact).backward(records), PlainPath(plain).backward(records), path.backward(records)]
+    with sdpa_kernel(SDPBackend.MATH):
+        losses = [PlainPath(exact).backward(records), PlainPath(plain).backward(records), path.backward(records)]
     assert float(losses[2]) == pytest.approx(float(losses[1]), rel=1e-4)
     if path._rows is not None:
         table = fast.get_input_embeddings().weight
         table.grad = torch.zeros_like(table).index_copy(0, path._rows, path._table.grad)
     truth, *found = (torch.cat([p.grad.flatten() for p in model.parameters()]) for model in (exact, plain, fast))
     plain_error, fast_error = (float((gradient - truth).norm() / truth.norm()) for gradient in found)
-    assert fast_error < max(3 * plain_error, 1e-5) < 0.1
+    assert fast_error < max(3 * plain_error, 1e-5) < 0.01
 
 
 @pytest.mark.parametrize("engine", ["auto", "plain"])
