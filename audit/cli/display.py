@@ -118,8 +118,8 @@ def show_demo(demo: Demo, folder: Path) -> None:
     )
     members = [claim.verdict for claim in known if demo.truth[claim.id].has_record]
     say(
-        f"Of {len(members)} texts that were trained on, it attributes {members.count(Verdict.ATTRIBUTE)}. Rejecting the "
-        "known reprint is not enough for that: unknown reprints must be rejected too."
+        f"Of {len(members)} texts that were trained on, it attributes {members.count(Verdict.ATTRIBUTE)}. Rejecting "
+        "the known reprint is not enough for that: unknown reprints must be rejected too."
     )
     _close(demo.result, folder)
     say(f"Text: {CREDIT}.\nTo change the inputs and audit again:\n\n  {demo.command}")

@@ -65,8 +65,8 @@ def _arm(
     exposures = [Exposure((r,), own) for r, own in zip(records, relatives + [()] * spec.controls, strict=True)]
     if not fits(((1, len(exposure.relatives)) for exposure in exposures), recipe.train_size):
         raise InputError(
-            f"{path}: in the arm {arm.name!r}, {len(records)} records and {sum(map(len, relatives))} relatives, half in "
-            f"each shadow, do not fit in train_size = {recipe.train_size}. Raise it, or lower the arm's count."
+            f"{path}: in the arm {arm.name!r}, {len(records)} records and {sum(map(len, relatives))} relatives, half "
+            f"in each shadow, do not fit in train_size = {recipe.train_size}. Raise it, or lower the arm's count."
         )
     blocks, jobs = [], []
     for role, block in spec.block_ids(arm):
