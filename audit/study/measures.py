@@ -19,7 +19,7 @@ def _sides(values: np.ndarray, mode: Mode, resamples: Resamples) -> tuple[np.nda
     """The worlds with and without the record that the mode compares. A composite null mixes F evenly."""
     if mode is not Mode.COMPOSITE:
         return values[:, mode.inside], values[:, mode.outside], resamples
-    inside, outside = (half.reshape(-1, values.shape[-1]) for half in np.split(values, 2, axis=1))
+    outside, inside = (half.reshape(-1, values.shape[-1]) for half in np.split(values, 2, axis=1))
     return inside, outside, Resamples(resamples.blocks.repeat(2, axis=1), resamples.targets)
 
 

@@ -40,6 +40,16 @@ def test_each_calibrator_holds_its_rate_and_has_power(name, mode):
         assert mean[World.H01] > 2 * ALPHA  # a world that it does not claim to cover
 
 
+@pytest.mark.parametrize(("mode", "ratio"), [(Mode.CLEAN, 6), (Mode.FAMILY, 4), (Mode.COMPOSITE, 14 / 3)])
+def test_each_mode_sets_its_members_against_its_non_members(mode, ratio):
+    flagged = np.tile(np.arange(1000) < np.array([100, 200, 600, 800])[:, None], (2, 1, 1))
+    calibrated, resamples = Calibrated(flagged * 1.0, 1.0 - flagged), Resamples.draw(2, np.arange(1000))
+    figures = at_threshold(calibrated, mode, ALPHA, resamples) | without_threshold(calibrated, mode, resamples)
+    assert figures["lr_plus"].value == pytest.approx(ratio, rel=0.05)
+    if mode is Mode.COMPOSITE:
+        assert figures["auc_composite"].value == pytest.approx(0.5 + (0.7 - 0.15) / 2)
+
+
 def test_intervals_cover_the_planted_truth():
     """Scores vary by block, by target and by decision, with variances that add to 1."""
     rng, trials, cut = np.random.default_rng(0), 200, norm.ppf(1 - ALPHA)
