@@ -123,6 +123,13 @@ def run_study(path: Path, studies: Sequence[tuple[Swept, Spec]], folder: RunFold
     folder.write(manifest)
 
 
+def crowded_arms(spec: Spec) -> list[str]:
+    def sizes(arm: ArmSpec) -> list[tuple[int, int]]:
+        return [(1, arm.planned_relatives)] * spec.targets + [(1, 0)] * spec.controls
+
+    return [arm.name for arm in spec.arms if not fits(sizes(arm), spec.recipe.train_size)]
+
+
 def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], device: str, weights_gb: float) -> Preview:
     """Needs neither the corpus nor the weights, so that a large study can be planned on a small machine."""
     from shadows.cost import estimate
@@ -142,6 +149,10 @@ def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], device: str
             f"α = {alpha:g} is beyond the {null} null scores: nothing would be flagged. Add calibration blocks."
             for alpha in spec.alphas
             if null < null_size(alpha)
+        ]
+        notes += [
+            f"In the arm {name!r}, full families do not fit in train_size = {spec.recipe.train_size}. Raise it."
+            for name in crowded_arms(spec)
         ]
         if spec.corpus != SPEECHES and not (path.parent / spec.corpus).exists():
             notes.append(f"The corpus {path.parent / spec.corpus} is missing. The study needs it.")

@@ -44,6 +44,11 @@ class ArmSpec(Settings):
     generator: str = "google/flan-t5-base"
     evaluate: bool = True  # an arm that only calibrates others needs no evaluation blocks
 
+    @property
+    def planned_relatives(self) -> int:
+        """For each target, before the corpus is read. With no count, a mined family may be larger."""
+        return (self.count or 1) * self.repeats
+
     def admits(self, jaccard: float) -> bool:
         low, high = self.jaccard
         return low <= jaccard and (jaccard < high or high == 1)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import fourworld
+from audit.study.run import crowded_arms
 from audit.study.spec import read_study
 
 STUDY = """
@@ -93,6 +94,13 @@ def test_a_bad_study_file_is_refused_before_training(ran, cli, trained, tmp_path
     assert (status, trained) == (2, []) and "bad.toml" in err and said in err
 
 
+def test_a_dry_run_says_that_the_families_do_not_fit(ran, cli, tmp_path):
+    (tmp_path / "small.toml").write_text((ran[0] / "study.toml").read_text().replace("size = 48", "size = 8"))
+    status, out, _ = cli("study", tmp_path / "small.toml", "--dry-run")
+    assert status == 0 and "Shadows: 32" in out and "do not fit in train_size = 8" in out
+
+
 def test_the_shipped_study_files_are_valid():
     paths = list((Path(__file__).parents[2] / "experiments").rglob("*.toml"))
-    assert len(paths) >= 8 and all(map(read_study, paths))
+    assert len(paths) >= 8
+    assert not any(crowded_arms(spec) for path in paths for _, spec in read_study(path))
