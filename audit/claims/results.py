@@ -4,7 +4,6 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from audit.claims.arms import Arm
 from audit.frozen import Exhibit, Frozen, Notice
 from audit.metrics.bootstrap import Estimate, Rate
 from audit.verdict import Verdict
@@ -103,7 +102,7 @@ class ClaimResult(Frozen):
     def rejects_known_relatives(self, alpha: float) -> bool:
         """Whether training on the known relatives alone is ruled out, whatever unknown ones might explain."""
         exposed = self.verdict in (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
-        return exposed and self.evidence is not None and self.evidence.p_values.get(Arm.KNOWN, 1) <= alpha
+        return exposed and self.evidence is not None and self.evidence.p_values.get("known", 1) <= alpha
 
 
 class Proposition(Frozen):
