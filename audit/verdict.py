@@ -9,6 +9,11 @@ class Verdict(StrEnum):
     NO_EVIDENCE = "no-evidence"
     ABSTAIN = "abstain"
 
+    @property
+    def exposed(self) -> bool:
+        """Whether H00 was rejected: the record or a relative was trained on."""
+        return self in (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
+
 
 MIN_POWER = 0.5
 

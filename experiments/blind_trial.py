@@ -14,7 +14,7 @@ from experiments.trial.files import write_files
 from experiments.trial.ground import lay_ground
 from experiments.trial.tally import Outcomes, outcomes, tally
 from experiments.trial.targets import BASE, KINDS, RECIPE, design_model, train_model
-from families.files import write_text
+from families.files import read_text, write_text
 from shadows.design import BLOCK_SHADOWS
 from shadows.models.tokenizer import Tokenizer
 
@@ -50,7 +50,7 @@ def _audit(model: Path, corpus: str, folder: Path, jobs: int | None) -> Outcomes
 
 def _record(path: Path, condition: str, rows: list[dict[str, Any]]) -> None:
     """Replaces one condition's rows, so that conditions can be run one at a time."""
-    earlier = csv.DictReader(path.read_text("utf-8-sig").splitlines()) if path.exists() else []
+    earlier = csv.DictReader(read_text(path).splitlines()) if path.exists() else []
     kept = [row for row in earlier if row["condition"] != condition]
     write_text(path, csv_text(sorted(kept + rows, key=lambda row: list(CONDITIONS).index(row["condition"]))))
 

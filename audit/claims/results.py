@@ -101,8 +101,7 @@ class ClaimResult(Frozen):
 
     def rejects_known_relatives(self, alpha: float) -> bool:
         """Whether training on the known relatives alone is ruled out, whatever unknown ones might explain."""
-        exposed = self.verdict in (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
-        return exposed and self.evidence is not None and self.evidence.p_values.get("known", 1) <= alpha
+        return self.verdict.exposed and self.evidence is not None and self.evidence.p_values.get("known", 1) <= alpha
 
 
 class Proposition(Frozen):

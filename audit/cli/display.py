@@ -103,12 +103,16 @@ def show_preview(preview: Preview) -> None:
 def show_demo(demo: Demo, folder: Path) -> None:
     known = sorted((claim for claim in demo.result.claims if claim.id in demo.truth), key=lambda c: demo.truth[c.id])
     rows = [
-        (claim.id, f"{demo.truth[claim.id].name} {WORLD_NAMES[demo.truth[claim.id]]}", ordinary_verdict(claim))
+        (
+            claim.id,
+            f"{demo.truth[claim.id].name} {WORLD_NAMES[demo.truth[claim.id]]}",
+            ordinary_verdict(claim),
+            claim.verdict,
+            "rejected" if claim.rejects_known_relatives(demo.result.alpha) else "",
+        )
         for claim in known
     ]
-    header = ("claim", "truth: trained on", "ordinary audit", "fourworld", "only the reprint?")
-    reprint = ("rejected" if claim.rejects_known_relatives(demo.result.alpha) else "" for claim in known)
-    _table(header, ((*row, claim.verdict, own) for row, claim, own in zip(rows, known, reprint, strict=True)))
+    _table(("claim", "truth: trained on", "ordinary audit", "fourworld", "only the reprint?"), rows)
     reprinted = [claim for claim in known if demo.truth[claim.id] is World.H01]
     flagged = sum(bool(claim.evidence and claim.evidence.ordinary.flagged) for claim in reprinted)
     attributed = sum(claim.verdict is Verdict.ATTRIBUTE for claim in reprinted)

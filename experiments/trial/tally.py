@@ -16,13 +16,12 @@ def outcomes(result: AuditResult) -> Outcomes:
     found = {}
     for claim in result.claims:
         assert claim.evidence
-        exposed = claim.verdict in (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
         others = [p for name, p in claim.evidence.p_values.items() if name != "made-up-pair"]
         found[claim.id] = {
             "attribute": claim.verdict is Verdict.ATTRIBUTE,
-            "attribute or record-or-relative": exposed,
+            "attribute or record-or-relative": claim.verdict.exposed,
             "abstain": claim.verdict is Verdict.ABSTAIN,
-            "attribute with --no-pair-arm": exposed and max(others) <= result.alpha,
+            "attribute with --no-pair-arm": claim.verdict.exposed and max(others) <= result.alpha,
             "known relatives rejected": claim.rejects_known_relatives(result.alpha),
             "clean LiRA": claim.evidence.ordinary.flagged,
             "worst-case calibration": claim.evidence.worst_case.flagged,
