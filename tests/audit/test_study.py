@@ -102,5 +102,5 @@ def test_a_dry_run_says_that_the_families_do_not_fit(ran, cli, tmp_path):
 
 def test_the_shipped_study_files_are_valid():
     paths = list((Path(__file__).parents[2] / "experiments").rglob("*.toml"))
-    assert len(paths) >= 8
+    assert len(paths) >= 8 and all(map(read_study, paths))
     assert not any(crowded_arms(spec) for path in paths for _, spec in read_study(path))

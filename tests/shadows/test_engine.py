@@ -32,7 +32,7 @@ def load(name, recipe=None, device="cpu"):
 @pytest.mark.parametrize("name", [PYTHIA, GPT2])
 def test_loss_and_gradients_equal_the_plain_paths(name, speeches):
     """Both are judged against float64, with unfused attention: on Pythia the fused kernel's error hides any other."""
-    records = records_for(name, speeches, 6)
+    records = records_for(name, speeches)
     exact, plain, fast = load(name).double(), load(name), load(name)
     assert fits_fast_path(fast, 64)
     path = FastPath(fast, records)
