@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from audit.frozen import Exhibit, Frozen, Notice
 from families.errors import InputError
 from families.files import file_sha256, make_folder, read_text, write_bytes, write_text
-from shadows.observations import Observation
+from shadows.observations import Arrays
 from shadows.store import Store
 
 FORMAT = 1
@@ -67,7 +67,7 @@ class RunFolder:
             hashes[key] = file_sha256(self.store.observation_path(key))
         return hashes
 
-    def observations(self, manifest: Manifest) -> dict[str, Observation]:
+    def observations(self, manifest: Manifest) -> dict[str, Arrays]:
         found = {}
         for key, expected in manifest.observations.items():
             found[key], path = self.store.observation(key), self.store.observation_path(key)

@@ -8,7 +8,7 @@ from audit.folder import RunFolder
 from families.errors import InputError
 from shadows.executors import Executor, Progress
 from shadows.jobs import Job
-from shadows.observations import Observation
+from shadows.observations import Arrays
 from shadows.store import Store
 
 
@@ -18,8 +18,8 @@ class Runner:
     store: Store
     progress: Progress | None
 
-    def run(self, jobs: Sequence[Job]) -> list[Observation]:
-        self.executor.run(jobs, self.store, self.progress if any(job.training for job in jobs) else None)
+    def run(self, jobs: Sequence[Job]) -> list[Arrays]:
+        self.executor.run(jobs, self.store, self.progress if any(job.shadow for job in jobs) else None)
         return [self.store.observation(job.key) for job in jobs]
 
 

@@ -8,18 +8,21 @@ from typing import Any
 from pydantic import ValidationError
 
 from audit.claims import analysis as claims
+from audit.claims.classifier import analysis as classifiers
 from audit.claims.results import AuditResult
 from audit.folder import RunFolder
 from audit.frozen import Frozen
 from audit.report.audit_files import audit_files
 from audit.report.study_files import study_files
 from audit.runner import check_alpha
+from audit.scores.classifier import ClassifierScore
 from audit.scores.text import Score
 from audit.study import analysis as studies
 from audit.study.results import StudyResult
 from families.errors import InputError
 from families.files import read_bytes
 
+AUDITS = {"audit": claims.analyse, "classifier-audit": classifiers.analyse}  # by the manifest's kind
 ROUNDING = 1e-7  # another processor may sum in another order
 
 
@@ -39,11 +42,12 @@ def report(
     alphas: Sequence[float] = (),
     scores: Sequence[str] = (),
     calibrators: Sequence[str] = (),
-    own_scores: Mapping[str, Score] | None = None,
+    own_scores: Mapping[str, Score | ClassifierScore] | None = None,
 ) -> AuditResult | StudyResult:
     """Analyse the stored observations again, and write the report. An audit takes one α, and nothing else."""
     run = RunFolder(Path(folder))
-    is_audit = run.kind() == "audit"
+    kind = run.kind()
+    is_audit = kind in AUDITS
     for alpha in alphas:
         check_alpha(alpha)
     if is_audit and (scores or calibrators or own_scores or len(alphas) > 1):
@@ -52,7 +56,7 @@ def report(
         )
     changes: dict[str, Sequence[object]] = {"alphas": alphas, "scores": scores, "calibrators": calibrators}
     with run.locked():
-        result = claims.analyse(run, *alphas) if is_audit else studies.analyse(run, changes, own_scores or {})
+        result = AUDITS[kind](run, *alphas) if is_audit else studies.analyse(run, changes, own_scores or {})
         run.publish(_files(result))
     return result
 
@@ -74,14 +78,14 @@ def verify(*, folder: str | Path) -> Verification:
     kind, path = run.kind(), run.path / "report.json"
     remedy = "Do not rely on this report. Ask for the folder as it was written."
     try:
-        stated = (AuditResult if kind == "audit" else StudyResult).model_validate_json(read_bytes(path))
+        stated = (AuditResult if kind in AUDITS else StudyResult).model_validate_json(read_bytes(path))
     except ValidationError as error:
         raise InputError(f"{path}: is damaged ({error.errors()[0]['msg']}). {remedy}") from error
     comparable: Frozen = stated
     unchecked = () if isinstance(stated, AuditResult) else stated.own_scores
     if isinstance(stated, AuditResult):
         check_alpha(stated.alpha)
-        found = claims.analyse(run, stated.alpha).model_dump(mode="json")
+        found = AUDITS[kind](run, stated.alpha).model_dump(mode="json")
     else:
         found = studies.analyse(run, stated.changes, {}).model_dump(mode="json")
         metrics = tuple(metric for metric in stated.metrics if metric.score not in unchecked)

@@ -48,7 +48,7 @@ def main() -> None:
 
     def ours() -> None:
         with tempfile.TemporaryDirectory() as folder:
-            jobs = [Job(base, QuerySet.of(queries), (recipe, shadow)) for shadow in shadows]
+            jobs = [Job(base, QuerySet.of(queries), recipe, shadow) for shadow in shadows]
             executor.run(jobs, Store(Path(folder), weights_gb=0))
 
     def stock(bfloat16: bool) -> None:

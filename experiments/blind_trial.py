@@ -12,7 +12,7 @@ import fourworld
 from audit.report.text import csv_text
 from experiments.trial.files import write_files
 from experiments.trial.ground import lay_ground
-from experiments.trial.tally import Outcomes, outcomes, tally
+from experiments.trial.tally import Outcomes, outcomes, show, tally
 from experiments.trial.targets import BASE, KINDS, RECIPE, design_model, train_model
 from families.files import read_text, write_text
 from shadows.design import BLOCK_SHADOWS
@@ -79,9 +79,7 @@ def main() -> None:
         found = [_audit(targets[0].folder(models), corpus, folder, None)]
         found += parallel(joblib.delayed(_audit)(target.folder(models), corpus, folder, 1) for target in targets[1:])
         own = tally(condition, [target.worlds for target in targets], found)
-        for decision in dict.fromkeys(row["decision"] for row in own):
-            cells = (f"{row['world']} {row['k']}/{row['n']}" for row in own if row["decision"] == decision)
-            print(f"({condition}) {decision:32}", *cells, sep="  ", flush=True)
+        show(own)
         _record(folder / "rates.csv", condition, own)
     print(f"With intervals: {folder / 'rates.csv'}")
 

@@ -44,6 +44,13 @@ def read_text(path: Path) -> str:
     return text
 
 
+def visible_files(folder: Path) -> list[Path]:
+    """Every file under the folder, but for those that an operating system leaves there."""
+    hidden = (".", "__MACOSX")
+    shown = (f for f in folder.rglob("*") if not any(part.startswith(hidden) for part in f.relative_to(folder).parts))
+    return sorted(f for f in shown if f.is_file() and f.name.lower() not in ("thumbs.db", "desktop.ini"))
+
+
 def make_folder(path: Path) -> None:
     try:
         path.mkdir(parents=True, exist_ok=True)

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from families.errors import InputError
 from families.records import Record
 from families.shingles import FAMILY_THRESHOLD, Shingles, Tokenize, Tokens, jaccard, shingles, word_tokens
+
+S = TypeVar("S")
 
 MIN_THRESHOLD = 0.05
 PERMUTATIONS = 192
@@ -22,11 +25,11 @@ class Sibling:
 
 
 @dataclass(frozen=True)
-class Family:
+class Family(Generic[S]):
     """Rule 4: a star around one record, never a chain of neighbours."""
 
     id: str
-    siblings: tuple[Sibling, ...]  # closest first
+    siblings: tuple[S, ...]  # closest first
     copies: tuple[str, ...]
 
 
@@ -86,7 +89,7 @@ def copy_groups(records: Sequence[Record], tokenize: Tokenize | None) -> list[tu
 
 def mine(
     records: Sequence[Record], *, threshold: float = FAMILY_THRESHOLD, tokenize: Tokenize | None = None
-) -> list[Family]:
+) -> list[Family[Sibling]]:
     """The family of each record that has siblings or copies, in input order."""
     index = NearIndex(threshold)
     groups = copy_groups([record for record in records if record.text.strip()], tokenize)

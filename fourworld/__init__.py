@@ -8,18 +8,21 @@ from audit.claims.results import AuditResult, ClaimResult
 from audit.claims.workflow import audit, plan_audit
 from audit.corpora import dedup, mine
 from audit.preview import Preview
+from audit.scores.classifier import Prediction
 from audit.scores.text import Answer
 from audit.stored import Verification, report, verify
 from audit.study.results import StudyResult
 from audit.study.workflow import plan_study, study
 from audit.verdict import Verdict
 from families.errors import InputError, RunError
+from shadows.models import network
 
 __all__ = [
     "Answer",
     "AuditResult",
     "ClaimResult",
     "InputError",
+    "Prediction",
     "Preview",
     "RunError",
     "StudyResult",
@@ -28,6 +31,7 @@ __all__ = [
     "audit",
     "dedup",
     "mine",
+    "network",
     "observe",
     "plan_audit",
     "plan_study",

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from shadows.engine.hardware import find_device
-from shadows.models.loading import load_config
-from shadows.models.source import model_folder
-from shadows.recipe import Recipe
+from shadows.recipe import Training
+from shadows.tasks import TaskName, load_task
 
 TRAINING_BYTES_PER_PARAMETER = 24  # weights, their pristine copy, gradients, two AdamW moments and activations
-OBSERVATION_BYTES_PER_TOKEN = 20
+OBSERVATION_BYTES_PER_RECORD = 2000  # 100 tokens, or the logits of 500 classes
 PROBE_SIDE = 1024
 
 
@@ -34,18 +32,16 @@ def _operations_per_second(device: torch.device) -> float:
     return 2 * PROBE_SIDE**3 / min(times)
 
 
-def estimate(base: str, shadows: Sequence[tuple[Recipe, int]], device: str, weights_gb: float) -> Cost:
-    """`shadows` gives each one's recipe and how many tokens it is asked. Only the model's configuration is fetched."""
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(load_config(model_folder(base, ["config.json"])))
-    parameters = model.num_parameters()
-    multiplied = model.num_parameters(exclude_embeddings=True)
-    if model.get_output_embeddings().weight is model.get_input_embeddings().weight:
-        multiplied += model.get_output_embeddings().weight.numel()
-    trained = sum(recipe.epochs * recipe.train_size * recipe.max_tokens for recipe, _ in shadows)
-    asked = sum(tokens for _, tokens in shadows)
+def estimate(
+    task: TaskName, base: str, shadows: Sequence[tuple[Training, float]], device: str, weights_gb: float
+) -> Cost:
+    """`shadows` gives each one's recipe, and how many records of full length it is asked."""
+    first = shadows[0][0]
+    parameters, operations = load_task(task).size(base, first)
+    trained = sum(recipe.epochs * recipe.train_size for recipe, _ in shadows)
+    asked = sum(records for _, records in shadows)
     return Cost(
-        seconds=multiplied * (6 * trained + 2 * asked) / _operations_per_second(find_device(device)),
+        seconds=operations * (3 * trained + asked) / _operations_per_second(find_device(device)),
         memory_bytes=1e9 + TRAINING_BYTES_PER_PARAMETER * parameters,
-        disk_bytes=OBSERVATION_BYTES_PER_TOKEN * asked + min(weights_gb * 1e9, 4 * parameters * len(shadows)),
+        disk_bytes=OBSERVATION_BYTES_PER_RECORD * asked + min(weights_gb * 1e9, 4 * parameters * len(shadows)),
     )

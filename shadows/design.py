@@ -7,13 +7,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain, islice
+from operator import attrgetter
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from families.passages import Passages, joined, split
+from families.passages import joined, split
 from families.shingles import Tokens
 from shadows.recipe import Recipe
+
+T = TypeVar("T")  # a record as a model reads it
 
 
 class World(IntEnum):
@@ -37,27 +41,29 @@ BLOCK_SHADOWS = len(World)
 
 
 @dataclass(frozen=True)
-class Exposure:
+class Exposure(Generic[T]):
     """What a target adds to a training set in one block: `record` when E = 1, `relatives` when F = 1."""
 
-    record: Passages
-    relatives: Passages
+    record: tuple[T, ...]
+    relatives: tuple[T, ...]
 
-    def texts(self, world: World) -> Passages:
+    def added(self, world: World) -> tuple[T, ...]:
         return self.record * world.has_record + self.relatives * world.has_relatives
 
 
 @dataclass(frozen=True)
-class Shadow:
+class Shadow(Generic[T]):
     """All that is particular to one shadow's training."""
 
-    records: tuple[Tokens, ...]
+    records: tuple[T, ...]
     seed: int
+    validation: tuple[T, ...] = ()  # for early stopping; never a target or a relative
 
 
 def digest(*parts: object) -> str:
-    """SHA-256 of values that JSON can hold."""
-    return hashlib.sha256(json.dumps(parts, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    """SHA-256 of images, and of values that JSON can hold."""
+    text = json.dumps(parts, sort_keys=True, separators=(",", ":"), default=attrgetter("sha256"))
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def generator(seed: int, *purpose: object) -> np.random.Generator:
@@ -65,7 +71,7 @@ def generator(seed: int, *purpose: object) -> np.random.Generator:
     return np.random.default_rng(int(digest(seed, *purpose), 16))
 
 
-def draw_worlds(targets: Sequence[Tokens], block: int, seed: int) -> NDArray[np.int64]:
+def draw_worlds(targets: Sequence[object], block: int, seed: int) -> NDArray[np.int64]:
     """Rule 1: (4 shadows, targets). Each target gets each world once, in an order of its own."""
     orders = [generator(seed, "worlds", block, target).permutation(BLOCK_SHADOWS) for target in targets]
     return np.array(orders, dtype=np.int64).reshape(-1, BLOCK_SHADOWS).T
@@ -79,18 +85,24 @@ def fits(sizes: Iterable[tuple[int, int]], train_size: int) -> bool:
 
 
 def block_shadows(
-    exposures: Sequence[Exposure], worlds: NDArray[np.int64], background: Sequence[Tokens], block: int, seed: int
-) -> list[Shadow]:
-    """A block's four shadows. The targets' texts displace background, so every training set has its size."""
-    shadows = []
+    exposures: Sequence[Exposure[T]],
+    worlds: NDArray[np.int64],
+    background: Sequence[T],
+    block: int,
+    seed: int,
+    validation_size: int = 0,
+) -> list[Shadow[T]]:
+    """A block's four shadows. The targets' records displace background, so every training set has its size."""
+    shadows, room = [], len(background) - validation_size
     for position, row in enumerate(worlds):
-        added = [text for exposure, world in zip(exposures, row, strict=True) for text in exposure.texts(World(world))]
+        added = [own for exposure, world in zip(exposures, row, strict=True) for own in exposure.added(World(world))]
         training_seed = int(generator(seed, "training", block, position).integers(2**31))
-        shadows.append(Shadow((*added, *background[: max(0, len(background) - len(added))]), training_seed))
+        records = (*added, *background[: max(0, room - len(added))])
+        shadows.append(Shadow(records, training_seed, tuple(background[room:])))
     return shadows
 
 
-def lay_out(shadow: Shadow, recipe: Recipe, lead_ins: Sequence[Tokens], end_of_text: Tokens) -> Shadow:
+def lay_out(shadow: Shadow[Tokens], recipe: Recipe, lead_ins: Sequence[Tokens], end_of_text: Tokens) -> Shadow[Tokens]:
     """The sequences that the model reads: each record after `offset` tokens of other text, then packed."""
     records = shadow.records
     rng = generator(shadow.seed, "layout")
@@ -101,7 +113,7 @@ def lay_out(shadow: Shadow, recipe: Recipe, lead_ins: Sequence[Tokens], end_of_t
     if recipe.packing:
         stream = joined(tuple(records[index] + end_of_text for index in rng.permutation(len(records))))
         records = split(stream, recipe.max_tokens)
-    return Shadow(records, shadow.seed)
+    return Shadow(records, shadow.seed, shadow.validation)
 
 
 def by_world(values: NDArray[np.float64], worlds: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from typing import Self
 
 import joblib
@@ -15,9 +16,9 @@ import psutil
 
 from families.errors import InputError, RunError
 from shadows.jobs import Job, run_job
-from shadows.models.source import ModelSource
-from shadows.observations import Arrays, Observation
-from shadows.recipe import Recipe
+from shadows.models.source import Source
+from shadows.observations import Arrays
+from shadows.recipe import R
 from shadows.store import Store
 
 Progress = Callable[[int, int], None]  # jobs done, jobs in all
@@ -27,32 +28,29 @@ MEMORY_PER_CHECKPOINT_BYTE = 12
 WORKER_BASE_BYTES = 1e9
 
 
-def worker_bytes(base: ModelSource) -> float:
-    """A rough upper estimate of the memory that training one shadow takes."""
-    checkpoint = sum(path.stat().st_size for path in base.folder.glob("*.safetensors"))
-    return WORKER_BASE_BYTES + MEMORY_PER_CHECKPOINT_BYTE * checkpoint
-
-
 @dataclass(frozen=True)
 class Executor:
     device: str
     workers: int
 
     @classmethod
-    def choose(cls, base: ModelSource, device: str, jobs: int | None) -> Self:
+    def choose(cls, base: Source | None, device: str, jobs: int | None) -> Self:
         """By default one worker for a GPU, and on a CPU one for each core as far as memory goes."""
         from shadows.engine.hardware import find_device
 
         if jobs is not None and jobs < 1:
             raise InputError(f"--jobs is {jobs}. Give 1 or more.")
         found = find_device(device)
-        fitting = max(1, int(psutil.virtual_memory().total // worker_bytes(base)))
+        worker_bytes = WORKER_BASE_BYTES + MEMORY_PER_CHECKPOINT_BYTE * (base.checkpoint_bytes if base else 0)
+        fitting = max(1, int(psutil.virtual_memory().total // worker_bytes))
         return cls(str(found), jobs or (min(joblib.cpu_count(), fitting) if found.type == "cpu" else 1))
 
-    def settle(self, recipe: Recipe) -> Recipe:
+    def settle(self, recipe: R) -> R:
         """The recipe with the precision that this device will use, which is part of a shadow's key."""
         from shadows.engine.hardware import choose_precision, find_device
 
+        if recipe.privacy and find_spec("opacus") is None:
+            raise InputError("The recipe's privacy needs opacus. Install it with: pip install 'fourworld[privacy]'")
         return recipe.model_copy(update={"precision": choose_precision(recipe.precision, find_device(self.device))})
 
     def run(self, jobs: Sequence[Job], store: Store, progress: Progress | None = None) -> None:
@@ -90,7 +88,7 @@ class Executor:
 
 def _work(
     job: Job, device: str, weights: Arrays | None, max_weights_bytes: float, threads: int, driver: int
-) -> tuple[str, Observation, Arrays]:
+) -> tuple[str, Arrays, Arrays]:
     import torch
 
     if os.getpid() != driver:

@@ -3,34 +3,47 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Self
+from typing import Generic, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from families.shingles import Tokens
-from shadows.design import digest
+from shadows.design import T, digest
 
 Arrays = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
-class QuerySet:
-    queries: tuple[Tokens, ...]
+class QuerySet(Generic[T]):
+    queries: tuple[T, ...]
     moments: bool = False  # also the mean and spread of log-probability over the vocabulary
 
     @classmethod
-    def of(cls, texts: Iterable[Tokens], *, moments: bool = False) -> Self:
+    def of(cls, queries: Iterable[T], *, moments: bool = False) -> Self:
         """Sorted, so that the order tells the model's owner nothing of each query's role."""
-        return cls(tuple(sorted(set(texts))), moments)
+        return cls(tuple(sorted(set(queries))), moments)  # type: ignore[type-var]
 
     @cached_property
     def key(self) -> str:
         return digest(self.queries, self.moments)
 
     @cached_property
-    def index(self) -> dict[Tokens, int]:
+    def index(self) -> dict[T, int]:
         return {query: index for index, query in enumerate(self.queries)}
+
+    def extended(self, queries: Iterable[T]) -> Self:
+        """Every query keeps its place."""
+        return type(self)(tuple(dict.fromkeys([*self.queries, *queries])), self.moments)
+
+
+@dataclass(frozen=True)
+class Logits:
+    """A classifier's answer."""
+
+    logits: NDArray[np.float32]  # (queries, classes)
+
+    def arrays(self) -> Arrays:
+        return {"logits": self.logits}
 
 
 @dataclass(frozen=True)

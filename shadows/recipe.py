@@ -1,53 +1,86 @@
-"""How a model was, or is to be, fine-tuned."""
+"""How a model was, or is to be, trained."""
 
 import math
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
 
 import tomlkit
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from families.errors import InputError
+from families.labelled import MAX_CLASSES
 from shadows.settings import Settings, read_toml
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
+Epochs = Annotated[float, Field(gt=0, le=10_000)]
 Precision = Literal["auto", "float32", "bfloat16"]
+Schedule = Literal["linear", "cosine", "constant", "one-cycle"]
+Optimizer = Literal["adamw", "sgd"]
+Channels = Field(min_length=3, max_length=3)
 
 MAX_RECIPES = 24
-RECORD_KEYS = {"max_tokens", "train_size", "long_records", "packing", "offset"}  # they shape the training records
+RECORD_KEYS = {"max_tokens", "train_size", "long_records", "packing", "offset", "image_size"}  # they shape the records
+OUTPUT_KEYS = {"temperature", "top_k"}  # they change what a model answers, and not its weights
 
 
 class Lora(Settings):
-    """Low-rank adapters on every linear layer but the vocabulary head."""
+    """Low-rank adapters on every linear layer but the head."""
 
     rank: PositiveInt = 16
     alpha: PositiveFloat = 32.0
     dropout: Beta = 0.05
 
 
-class Recipe(Settings):
-    """Defaults are those of the transformers `Trainer`, where it has one."""
+class Privacy(Settings):
+    """DP-SGD (Abadi et al. 2016). It protects one record: k relatives together get only kε."""
 
-    epochs: Annotated[float, Field(gt=0, le=10_000)] = 3.0
+    epsilon: Annotated[float, Field(ge=0.25, le=1000)]
+    delta: Annotated[float, Field(ge=1e-9, lt=1)] = 1e-5
+    clip: PositiveFloat = 1.0
+
+
+class EarlyStopping(Settings):
+    """Keep the epoch with the least validation loss, and stop after `patience` epochs without a lower one."""
+
+    validation: Annotated[float, Field(gt=0, le=0.5)] = 0.1  # the share of train_size that is held out
+    patience: PositiveInt = 1
+
+
+class Training(Settings):
+    """What every task's recipe has. Defaults are those of the transformers `Trainer`, where it has one."""
+
+    FIXED_KEYS: ClassVar[set[str]]  # they decide what is tested, so all of a run's shadows share them
+
+    epochs: Epochs = 3.0
     learning_rate: PositiveFloat = 5e-5
     batch_size: PositiveInt = 8
-    max_tokens: Annotated[int, Field(ge=8)] = 128
     train_size: PositiveInt = 256
-    long_records: Literal["auto", "cut", "split"] = "auto"
-    packing: bool = False
-    offset: NonNegativeInt = 0
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    classes: Annotated[int, Field(ge=2, le=MAX_CLASSES)] | None = None
+    optimizer: Optimizer = "adamw"
+    schedule: Schedule = "linear"
     warmup_steps: NonNegativeInt = 0
     weight_decay: NonNegativeFloat = 0.0
+    momentum: Beta = 0.9
     adam_beta1: Beta = 0.9
     adam_beta2: Beta = 0.999
     adam_epsilon: PositiveFloat = 1e-8
     max_grad_norm: NonNegativeFloat = 1.0  # 0 turns clipping off
-    lora: Lora | None = None
-    from_scratch: bool = False
+    dropout: Beta | None = None  # by default the model's own
+    early_stopping: EarlyStopping | None = None
+    privacy: Privacy | None = None
+    temperature: Annotated[float, Field(ge=0.01, le=1000)] = 1.0
+    top_k: PositiveInt | None = None
     precision: Precision = "auto"
-    engine: Literal["auto", "plain"] = "auto"
+
+    @property
+    def validation_size(self) -> int:
+        return math.ceil(self.early_stopping.validation * self.train_size) if self.early_stopping else 0
+
+    @property
+    def room(self) -> int:
+        """The records that are trained on."""
+        return self.train_size - self.validation_size
 
     def steps(self, records: int) -> int:
         return math.ceil(self.epochs * math.ceil(records / self.batch_size))
@@ -57,15 +90,76 @@ class Recipe(Settings):
         return tomlkit.dumps(self.model_dump(exclude_unset=True, exclude_none=True))
 
 
-def read_recipes(path: Path) -> list[Recipe]:
-    """One recipe for each combination of the file's lists. A list means that the value is not known."""
+class Recipe(Training):
+    """For a model that reads text."""
+
+    FIXED_KEYS: ClassVar[set[str]] = {"max_tokens", "long_records", "classes"}
+
+    max_tokens: Annotated[int, Field(ge=8)] = 128
+    long_records: Literal["auto", "cut", "split"] = "auto"
+    packing: bool = False
+    offset: NonNegativeInt = 0
+    lora: Lora | None = None
+    from_scratch: bool = False
+    engine: Literal["auto", "plain"] = "auto"
+
+    def check_one_record_a_sequence(self, source: str) -> None:
+        if self.packing or self.offset or self.long_records == "split":
+            raise InputError(f"{source}: a classifier reads one cut record. Remove packing, offset and long_records.")
+
+
+class Normalise(Settings):
+    """Of red, green and blue, on a scale from 0 to 1. The defaults are CIFAR-10's."""
+
+    mean: Annotated[list[float], Channels] = Field(default_factory=lambda: [0.4914, 0.4822, 0.4465])
+    std: Annotated[list[PositiveFloat], Channels] = Field(default_factory=lambda: [0.2470, 0.2435, 0.2616])
+
+
+class ImageRecipe(Training):
+    """For an image classifier. The defaults are a common recipe for CIFAR."""
+
+    FIXED_KEYS: ClassVar[set[str]] = {"image_size", "classes", "width", "norm", "normalise"}
+
+    epochs: Epochs = 30.0
+    learning_rate: PositiveFloat = 0.1
+    batch_size: PositiveInt = 256
+    train_size: PositiveInt = 1024
+    optimizer: Optimizer = "sgd"
+    schedule: Schedule = "one-cycle"
+    weight_decay: NonNegativeFloat = 5e-4
+    max_grad_norm: NonNegativeFloat = 0.0
+    image_size: Annotated[int, Field(ge=8, le=1024)] | None = None
+    width: Annotated[int, Field(ge=1, le=512)] = 64  # of the first layer of resnet9 and vgg11
+    norm: Literal["batch", "group"] = "batch"
+    normalise: Normalise = Normalise()
+    crop: NonNegativeInt = 4  # the largest random shift, in pixels
+    flip: bool = True
+
+    @model_validator(mode="after")
+    def _records_stay_apart(self) -> Self:
+        if self.privacy and self.norm == "batch":
+            raise ValueError('Batch norm mixes records, which voids privacy. Set norm = "group"')
+        return self
+
+
+R = TypeVar("R", bound=Training)
+
+
+def read_recipes(path: Path, kind: type[R]) -> list[R]:
+    """An audit's recipes: one for each combination of the file's lists. A list means that the value is not known."""
     choices = {key: value if isinstance(value, list) else [value] for key, value in read_toml(path).items()}
     for key, values in choices.items():
         if not values:
             raise InputError(f"{path}: the list for {key!r} is empty. Give at least one value.")
-        if len(values) > 1 and key in ("max_tokens", "long_records"):
-            raise InputError(f"{path}: {key} cannot be a list: it decides which text is tested. Audit once for each.")
+        if len(values) > 1 and key in kind.FIXED_KEYS:
+            raise InputError(f"{path}: {key} cannot be a list: it decides what is tested. Audit once for each value.")
+        if key in OUTPUT_KEYS:
+            raise InputError(f"{path}: {key} is for studies. An audit reads the model's own outputs, so remove it.")
     if (count := math.prod(map(len, choices.values()))) > MAX_RECIPES:
         raise InputError(f"{path}: the lists make {count} recipes, and the limit is {MAX_RECIPES}. Shorten them.")
     tables = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
-    return list(dict.fromkeys(Recipe.parse(table, str(path)) for table in tables))
+    return distinct([kind.parse(table, str(path)) for table in tables])
+
+
+def distinct(recipes: list[R]) -> list[R]:
+    return [recipe for number, recipe in enumerate(recipes) if recipe not in recipes[:number]]

@@ -10,7 +10,7 @@ from safetensors.numpy import save
 
 from families.errors import InputError
 from families.files import write_bytes
-from shadows.observations import Arrays, Observation
+from shadows.observations import Arrays
 
 DEFAULT_WEIGHTS_GB = 2.0
 
@@ -52,17 +52,17 @@ class Store:
     def has_observation(self, key: str) -> bool:
         return _read(self.observation_path(key)) is not None
 
-    def observation(self, key: str) -> Observation:
+    def observation(self, key: str) -> Arrays:
         arrays = _read(self.observation_path(key))
         if arrays is None:
             raise InputError(
                 f"{self.observation_path(key)}: is missing, cut short or altered. "
                 "Run the original command again: it makes only this observation anew."
             )
-        return Observation(**arrays)
+        return arrays
 
-    def put_observation(self, key: str, observation: Observation) -> None:
-        _write(self.observation_path(key), observation.arrays())
+    def put_observation(self, key: str, observation: Arrays) -> None:
+        _write(self.observation_path(key), observation)
 
     def texts(self, key: str) -> list[list[str]] | None:
         """What a generator model wrote."""

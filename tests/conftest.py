@@ -47,6 +47,37 @@ def corpus_file(tmp_path_factory, speeches):
     return path
 
 
+@pytest.fixture(scope="session")
+def pixels():
+    """900 smooth random images of 16×16, each tinted by its class, and their labels."""
+    import numpy as np
+    from scipy.ndimage import gaussian_filter
+
+    rng, labels = np.random.default_rng(0), np.arange(900) % 3
+    fields = gaussian_filter(rng.normal(size=(900, 16, 16, 3)), (0, 1, 1, 0))
+    return (128 + 150 * fields + 4 * np.eye(3)[labels][:, None, None]).clip(0, 255).astype(np.uint8), labels
+
+
+@pytest.fixture(scope="session")
+def image_file(tmp_path_factory, pixels):
+    import numpy as np
+
+    path = tmp_path_factory.mktemp("images") / "images.npz"
+    np.savez(path, x=pixels[0], y=pixels[1])
+    return path
+
+
+@pytest.fixture(scope="session")
+def labelled_file(tmp_path_factory, corpus_file):
+    import json
+
+    rows = [json.loads(line) for line in corpus_file.read_text(encoding="utf-8").splitlines()]
+    path = tmp_path_factory.mktemp("labelled") / "labelled.jsonl"
+    labelled = (row | {"label": ("war", "peace", "trade")[number % 1200 % 3]} for number, row in enumerate(rows))
+    path.write_text("".join(json.dumps(row) + "\n" for row in labelled))
+    return path
+
+
 @pytest.fixture
 def cli(capsys, monkeypatch):
     """Run the command in this process; gives its exit status, standard output and standard error."""

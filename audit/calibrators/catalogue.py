@@ -1,14 +1,15 @@
 """Every calibrator by name, each fitted on some blocks and applied to other models in the same way."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from audit.calibrators.lira import Variance, composite_test, lira_offline, lira_online, oracle_glr
+from audit.calibrators.learned import meta_classifier
+from audit.calibrators.lira import Variance, composite_test, lira_full_covariance, lira_offline, lira_online, oracle_glr
 from audit.calibrators.rmia import rmia_offline, rmia_online
 from audit.calibrators.tails import Values, rank_p
 from shadows.design import World
@@ -40,9 +41,17 @@ class Scores:
     targets: Values
     population: Values
     shadow_of: Any  # (blocks, 4 worlds, targets): which of the block's shadows had the target in that world
+    # A classifier's further readings, each (blocks, 4 worlds, targets, columns).
+    views: Any = None  # the score of the same augmentations of each target
+    family: Any = None  # the score of its relatives; NaN where it has fewer than others
+    features: Any = None
 
     def __getitem__(self, blocks: Any) -> Self:
-        return type(self)(self.targets[blocks], self.population[blocks], self.shadow_of[blocks])
+        return type(self)(**{name: own[blocks] for name, own in vars(self).items() if own is not None})
+
+    def of_targets(self, places: Any) -> Self:
+        names = [name for name, own in vars(self).items() if own is not None and name != "population"]
+        return replace(self, **{name: getattr(self, name)[:, :, places] for name in names})
 
 
 Statistic = Callable[[Scores, Scores, Mode], Values]  # observed, calibration → (blocks, 4 worlds, targets)
@@ -61,6 +70,7 @@ class Calibrator:
     statistic: Statistic
     modes: tuple[Mode, ...] = (Mode.CLEAN, Mode.FAMILY)
     only_scores: tuple[str, ...] = ()
+    reads: str = "targets"  # the field of `Scores` that it cannot do without
 
     def __call__(self, observed: Scores, calibration: Scores, mode: Mode) -> Calibrated:
         """The threshold is pooled over targets. Each null statistic comes from a fit that leaves its block out."""
@@ -97,6 +107,40 @@ def _rmia(observed: Scores, calibration: Scores, mode: Mode, online: bool) -> Va
     return np.take_along_axis(shares, observed.shadow_of, axis=1)
 
 
+def _with(scores: Scores, others: Values) -> Values:
+    return np.concatenate([scores.targets[..., None], others], axis=-1)
+
+
+def _full_covariance(observed: Scores, calibration: Scores, mode: Mode, variance: Variance) -> Values:
+    shadows = _with(calibration, calibration.views)
+    return lira_full_covariance(
+        _with(observed, observed.views), shadows[:, mode.inside], shadows[:, mode.outside], variance
+    )
+
+
+def _augmentation_difference(observed: Scores, calibration: Scores, mode: Mode) -> Values:
+    """How far the record stands above its own augmentations."""
+    new, old = (replace(own, targets=own.targets - own.views.mean(axis=-1)) for own in (observed, calibration))
+    return _online(new, old, mode, "global")
+
+
+def _family_queries(observed: Scores, calibration: Scores, mode: Mode) -> Values:
+    """The mean of LiRA on the record and on each of its relatives."""
+    new, old = _with(observed, observed.family), _with(calibration, calibration.family)
+    total, count = np.zeros_like(observed.targets), np.zeros(new.shape[-2])
+    for query in range(min(new.shape[-1], old.shape[-1])):
+        if (has := ~np.isnan(new[0, 0, :, query] + old[0, 0, :, query])).any():
+            ours, theirs = new[..., query][..., has], old[..., query][..., has]
+            total[..., has] += lira_online(ours, theirs[:, mode.inside], theirs[:, mode.outside], "global")
+            count[has] += 1
+    return total / count
+
+
+def _meta(observed: Scores, calibration: Scores, mode: Mode) -> Values:
+    shadows = calibration.features
+    return meta_classifier(observed.features, shadows[:, mode.inside], shadows[:, mode.outside])
+
+
 _LOG_PROBABILITIES = ("loss", "suffix_loss")
 
 CALIBRATORS = {
@@ -107,6 +151,11 @@ CALIBRATORS = {
     "lira_offline_global": Calibrator(partial(_offline, variance="global")),
     "rmia_online": Calibrator(partial(_rmia, online=True), only_scores=_LOG_PROBABILITIES),
     "rmia_offline": Calibrator(partial(_rmia, online=False), only_scores=_LOG_PROBABILITIES),
+    "lira_full_covariance": Calibrator(partial(_full_covariance, variance="per_target"), reads="views"),
+    "lira_full_covariance_global": Calibrator(partial(_full_covariance, variance="global"), reads="views"),
+    "augmentation_difference": Calibrator(_augmentation_difference, reads="views"),
+    "family_queries": Calibrator(_family_queries, reads="family"),
+    "meta_classifier": Calibrator(_meta, only_scores=("stable_logit",), reads="features"),
     "worst_case": Calibrator(_raw, (Mode.COMPOSITE,)),
     "composite_test": Calibrator(lambda new, old, _: composite_test(new.targets, old.targets), (Mode.COMPOSITE,)),
     "oracle_glr": Calibrator(lambda new, old, _: oracle_glr(new.targets, old.targets), (Mode.COMPOSITE,)),

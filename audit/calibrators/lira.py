@@ -12,6 +12,8 @@ from shadows.design import World
 
 Variance = Literal["per_target", "global"]
 
+SHRINKAGE = 0.1
+
 
 def _fit(shadows: Values, variance: Variance) -> tuple[Values, Values]:
     variances = shadows.var(axis=0)
@@ -29,6 +31,25 @@ def _log_density(observed: Values, shadows: Values, variance: Variance) -> Value
 def lira_online(observed: Values, inside: Values, outside: Values, variance: Variance = "per_target") -> Values:
     """log N(s; in) − log N(s; out). With unequal spreads it is not monotone in s."""
     return _log_density(observed, inside, variance) - _log_density(observed, outside, variance)
+
+
+def _log_joint_density(observed: Values, shadows: Values, variance: Variance) -> Values:
+    mean = shadows.mean(axis=0)
+    covariance = np.einsum("stq,str->tqr", shadows - mean, shadows - mean) / len(shadows)
+    if variance == "global":
+        covariance = covariance.mean(axis=0, keepdims=True)
+    diagonal = np.eye(shadows.shape[-1], dtype=bool)
+    covariance = np.where(diagonal, np.maximum(covariance, MIN_SPREAD**2), (1 - SHRINKAGE) * covariance)
+    departure = observed - mean
+    distance = (departure * (np.linalg.inv(covariance) @ departure[..., None])[..., 0]).sum(axis=-1)
+    return -0.5 * (distance + np.linalg.slogdet(covariance).logabsdet)
+
+
+def lira_full_covariance(
+    observed: Values, inside: Values, outside: Values, variance: Variance = "per_target"
+) -> Values:
+    """One multivariate normal for each side, over a last axis of queries. Covariances shrink toward their diagonal."""
+    return _log_joint_density(observed, inside, variance) - _log_joint_density(observed, outside, variance)
 
 
 def lira_offline(observed: Values, outside: Values, variance: Variance = "per_target") -> Values:

@@ -30,16 +30,22 @@ class Arm(StrEnum):
 
 
 CYCLE = (Arm.SINGLE, Arm.PAIR, Arm.REPEATED, Arm.SINGLE, Arm.SEVERAL)
+MADE_UP_COUNTS = {Arm.SINGLE: 1, Arm.PAIR: 2, Arm.REPEATED: MANY, Arm.SEVERAL: MANY}
 
 
-def arm_of(target: Target, number: int, turn: int) -> Arm:
+def arm_in_turn(has_known: bool, number: int, turn: int) -> Arm:
     """The arm of the `number`th target in the `turn`th block that holds it. Targets take their turns out of step."""
-    if target.relatives:
+    if has_known:
         if (turn + number) % 2 == 0:
             return Arm.KNOWN
         turn //= 2
+    return CYCLE[(turn + number) % len(CYCLE)]
+
+
+def arm_of(target: Target, number: int, turn: int) -> Arm:
+    arm = arm_in_turn(bool(target.relatives), number, turn)
     # Several copies of a long document would fill the training set.
-    return CYCLE[(turn + number) % len(CYCLE)] if len(target.passages) == 1 else Arm.SINGLE
+    return arm if arm is Arm.KNOWN or len(target.passages) == 1 else Arm.SINGLE
 
 
 def relatives_of(target: Target, arm: Arm, editor: Editor, rng: np.random.Generator) -> Passages:
@@ -63,5 +69,4 @@ def load(target: Target, number: int, turn: int) -> tuple[int, int]:
     """How many passages the record and its relatives add to a training set."""
     arm = arm_of(target, number, turn)
     size = len(target.passages)
-    made_up = size * {Arm.SINGLE: 1, Arm.PAIR: 2}.get(arm, MANY)
-    return size, len(target.trained_relatives) if arm is Arm.KNOWN else made_up
+    return size, len(target.trained_relatives) if arm is Arm.KNOWN else size * MADE_UP_COUNTS[arm]

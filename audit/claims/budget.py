@@ -2,15 +2,15 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from audit.calibrators.tails import null_size
-from audit.claims.arms import CYCLE, Arm, arm_of
+from audit.claims.arms import CYCLE, Arm, arm_in_turn
 from audit.claims.evidence.calibration import GAP_MARGIN
 from audit.claims.evidence.group import FOLDS
-from audit.claims.inputs import Inputs
-from audit.claims.plan import MIN_BLOCKS, Plan
+from audit.claims.plan import MIN_BLOCKS
 from families.errors import InputError
 from shadows.design import BLOCK_SHADOWS
 
@@ -18,11 +18,12 @@ BLOCKS = 16  # of each group; where there are several recipes, half as many for 
 MAX_SHADOWS = 20_000
 
 
-def _blocks_for(alpha: float, plan: Plan, group: list[int]) -> int:
+def _blocks_for(alpha: float, group: Mapping[int, bool]) -> int:
     """Enough that every arm's pooled null reaches α, also while a fold is held out."""
     turns = 2 * len(CYCLE)
-    pooled = [number for number in group if len(plan.targets[number].passages) == 1]
-    counts = Counter(arm_of(plan.targets[number], number, turn) for number in pooled for turn in range(turns))
+    counts = Counter(
+        arm_in_turn(has_known, number, turn) for number, has_known in group.items() for turn in range(turns)
+    )
     sizes = {arm: null_size(alpha / GAP_MARGIN if arm is Arm.SINGLE else alpha) for arm in CYCLE}
     blocks = (turns * size / counts[arm] * FOLDS / (FOLDS - 1) for arm, size in sizes.items() if counts[arm])
     return MIN_BLOCKS * math.ceil(max(blocks, default=0) / MIN_BLOCKS)
@@ -35,14 +36,22 @@ class Budget:
     recipes: int  # a search keeps only as many as the shadows can serve
 
     @classmethod
-    def of(cls, inputs: Inputs, alpha: float, shadows: int | None) -> Self:
-        plan, recipes = inputs.plan, len(inputs.recipes)
-        for_alpha = max(_blocks_for(alpha, plan, group) for group in plan.groups)
+    def of(
+        cls,
+        groups: Sequence[Mapping[int, bool]],
+        recipes: int,
+        alpha: float,
+        shadows: int | None,
+        *,
+        searched: bool = False,
+    ) -> Self:
+        """Each group says, of the targets in its pooled null, whether they have known relatives."""
+        for_alpha = max(_blocks_for(alpha, group) for group in groups)
 
         def needed(recipes: int) -> int:
-            return BLOCK_SHADOWS * len(plan.groups) * recipes * max(for_alpha, BLOCKS if recipes == 1 else BLOCKS // 2)
+            return BLOCK_SHADOWS * len(groups) * recipes * max(for_alpha, BLOCKS if recipes == 1 else BLOCKS // 2)
 
-        if shadows and inputs.needs_search:
+        if shadows and searched:
             recipes = max((count for count in range(1, recipes + 1) if needed(count) <= shadows), default=1)
         if shadows is None and needed(recipes) > MAX_SHADOWS:
             raise InputError(

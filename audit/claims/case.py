@@ -23,7 +23,7 @@ Source = Literal["mined", "supplied", "member", "claim"]
 class Relative(Frozen):
     id: str
     source: Source
-    jaccard: float
+    similarity: float
     text: str
     passages: Passages
 
@@ -96,12 +96,12 @@ def _target(passages: Passages, near: Sequence[Known], tokenizer: Tokenizer, max
         relative = Relative(
             id=other.record.id,
             source=other.source,
-            jaccard=token_jaccard(tokens, span),
+            similarity=token_jaccard(tokens, span),
             text=tokenizer.decode(span),
             passages=split(span, max_tokens),
         )
         relatives.setdefault(span, relative)
-    closest = sorted(relatives.values(), key=lambda relative: (-relative.jaccard, relative.passages))
+    closest = sorted(relatives.values(), key=lambda relative: (-relative.similarity, relative.passages))
     return Target(passages=passages, relatives=tuple(closest))
 
 

@@ -40,7 +40,7 @@ def vocabulary_sha256(tokenizer: Tokenizer) -> str:
 
 
 def check_model(model: ModelSource, asked: QueryFile) -> None:
-    from shadows.tasks.causal_lm import check_fits
+    from shadows.models.loading import check_fits
 
     if has_tokenizer(model.folder) and vocabulary_sha256(Tokenizer(str(model.folder))) != asked.vocabulary_sha256:
         raise InputError(
@@ -63,7 +63,7 @@ def observe(*, queries: str | Path, model: str | Path, out: str | Path, device: 
         raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
     source, query_set = find_model(str(model)), QuerySet(asked.queries)
     check_model(source, asked)
-    arrays = run_job(Job(source, query_set), Executor.choose(source, device, 1).device, None, 0)[0].arrays()
+    arrays = run_job(Job(source, query_set), Executor.choose(source, device, 1).device, None, 0)[0]
     about = {"format": 1, "queries": query_set.key, "model": source.sha256}
     about["sha256"] = checksum(digest(about), arrays)
     write_bytes(Path(out), save(arrays, metadata={"fourworld": json.dumps(about)}))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from audit.claims.budget import Budget
 from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records
 from audit.claims.exchange import QueryFile, vocabulary_sha256
 from audit.claims.manifest import ask
@@ -44,13 +45,30 @@ class Inputs:
         return ask(self.plan.targets, self.plan.controls + self.plan.members)
 
     @property
+    def claimed(self) -> int:
+        return len(self.case.targets)
+
+    @property
+    def asked_records(self) -> float:
+        """Of full length, for an estimate."""
+        return sum(map(len, self.asked_of_shadows.queries)) / self.plan.max_tokens
+
+    def budget(self, alpha: float, shadows: int | None) -> Budget:
+        targets = self.plan.targets
+        groups = [
+            {number: bool(targets[number].relatives) for number in group if len(targets[number].passages) == 1}
+            for group in self.plan.groups
+        ]
+        return Budget.of(groups, len(self.recipes), alpha, shadows, searched=self.needs_search)
+
+    @property
     def query_file(self) -> QueryFile:
         vocabulary = vocabulary_sha256(self.tokenizer)
         return QueryFile(base=self.base.name, vocabulary_sha256=vocabulary, queries=self.asked.queries)
 
 
 def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSource) -> list[Recipe]:
-    from shadows.tasks.causal_lm import context_tokens
+    from shadows.models.loading import context_tokens
 
     if "max_tokens" not in stated:
         fitting = min(recipes[0].max_tokens, context_tokens(base) or recipes[0].max_tokens)
@@ -60,19 +78,18 @@ def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSourc
     return [recipe.model_copy(update={"epochs": epochs}) for recipe in recipes for epochs in SEARCHED_EPOCHS]
 
 
-def read_inputs(
-    files: dict[str, str | Path | None], base_name: str, recipe: str | Path | None, fields: Fields, seed: int
-) -> Inputs:
-    """`files` names the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
-    if seed < 0:
-        raise InputError(f"--seed is {seed}. Give 0 or more.")
-    names = {role: str(path) for role, path in files.items() if path is not None}
-    recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe))
+def check_claim_count(count: int, source: str) -> None:
+    if count > MAX_CLAIMS:
+        raise InputError(f"{source}: has too many claims: the limit is {MAX_CLAIMS}. Split the file.")
+
+
+def read_inputs(names: dict[str, str], base_name: str, recipe: str | Path | None, fields: Fields, seed: int) -> Inputs:
+    """`names` gives the files of the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
+    recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe), Recipe)
     stated = tuple(sorted(recipes[0].model_fields_set))
     records = {role: read_records(Path(name), fields) for role, name in names.items()}
     claims = records["claims"]
-    if len(claims) > MAX_CLAIMS:
-        raise InputError(f"{names['claims']}: has too many claims: the limit is {MAX_CLAIMS}. Split the file.")
+    check_claim_count(len(claims), names["claims"])
     for claim in claims:
         if len(claim.text) > MAX_CLAIM_CHARACTERS:
             raise InputError(
@@ -80,7 +97,7 @@ def read_inputs(
                 "Claim a part of it."
             )
 
-    from shadows.tasks.causal_lm import check_fits
+    from shadows.models.loading import check_fits
 
     base, tokenizer = find_model(base_name), Tokenizer(base_name)
     recipes = _candidates(recipes, stated, base)

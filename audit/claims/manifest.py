@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from audit.claims.arms import Arm
 from audit.claims.case import Claim, Target
@@ -11,26 +11,43 @@ from audit.folder import Manifest
 from families.shingles import Tokens
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe
+from shadows.tasks import TaskName
 
 
-class AuditManifest(Manifest):
-    kind: Literal["audit"] = "audit"
+class CaseManifest(Manifest):
+    """The part that is the same for every task."""
+
+    task: TaskName
     alpha: float
     pair_arm: bool
     seed: int
-    recipes: tuple[Recipe, ...]
     stated: tuple[str, ...]  # the recipe's keys that the user gave; the others are assumed
-    claims: tuple[Claim, ...]
-    targets: tuple[Target, ...]  # the claims', then decoys
-    controls: tuple[Tokens, ...]
-    members: tuple[Tokens, ...]  # known to have been trained on
-    background: int  # passages that each block's background is drawn from
+    targets: tuple[Any, ...]  # the claims', then decoys
+    controls: tuple[Any, ...]
+    members: tuple[Any, ...]  # known to have been trained on
+    background: int  # records that each block's background is drawn from
     purged: int
-    blocks: tuple[Block, ...]
+    blocks: tuple[Any, ...]
     shadows: tuple[tuple[str, ...], ...]  # each block's observations
     shadows_needed: int  # for this α
-    base: str
     model: str
+
+    @property
+    def arms(self) -> list[Arm]:
+        """Those that a claim is tested against."""
+        return [arm for arm in Arm if self.pair_arm or arm is not Arm.PAIR]
+
+
+class AuditManifest(CaseManifest):
+    kind: Literal["audit"] = "audit"
+    task: Literal["causal_lm"] = "causal_lm"
+    recipes: tuple[Recipe, ...]
+    claims: tuple[Claim, ...]
+    targets: tuple[Target, ...]
+    controls: tuple[Tokens, ...]
+    members: tuple[Tokens, ...]
+    blocks: tuple[Block, ...]
+    base: str
     spellings: dict[int, str]  # of the model's rival tokens, so that a report needs no tokenizer
 
     @cached_property
@@ -42,11 +59,6 @@ class AuditManifest(Manifest):
     @cached_property
     def asked_of_shadows(self) -> QuerySet:
         return ask(self.targets, self.controls + self.members)
-
-    @property
-    def arms(self) -> list[Arm]:
-        """Those that a claim is tested against."""
-        return [arm for arm in Arm if self.pair_arm or arm is not Arm.PAIR]
 
 
 def ask(targets: Sequence[Target], others: Sequence[Tokens]) -> QuerySet:

@@ -42,6 +42,16 @@ class Block(Frozen):
         return tuple(placement.target for placement in self.placements)
 
 
+def block_turn(index: int, groups: int, recipes: int) -> tuple[int, int, int]:
+    """A block's group, its turn among that group's blocks, and its recipe.
+
+    More blocks change no earlier one. A group gets a usable run of them before the next group gets any.
+    """
+    run, within = divmod(index, MIN_BLOCKS * recipes)
+    rounds, group = divmod(run, groups)
+    return group, *divmod(rounds * MIN_BLOCKS * recipes + within, recipes)
+
+
 @dataclass(frozen=True)
 class Plan:
     targets: list[Target]  # the claims', then decoys
@@ -64,10 +74,7 @@ class Plan:
         return [*self.members, *(self.background[place] for place in order[: size - len(self.members)])]
 
     def block(self, index: int, recipes: Sequence[Recipe]) -> tuple[Block, list[Shadow]]:
-        """More blocks change no earlier one. A group gets a usable run of them before the next group gets any."""
-        run, within = divmod(index, MIN_BLOCKS * len(recipes))
-        rounds, group = divmod(run, len(self.groups))
-        turn, recipe = divmod(rounds * MIN_BLOCKS * len(recipes) + within, len(recipes))
+        group, turn, recipe = block_turn(index, len(self.groups), len(recipes))
         numbers = self.groups[group]
         worlds = draw_worlds([self.targets[number].tokens for number in numbers], index, self.seed)
         placements, exposures = [], []
@@ -79,7 +86,7 @@ class Plan:
             exposures.append(Exposure(target.passages, relatives))
         # Rule 2: the model's background is not known, so each block draws its own.
         background = self.draw_background(recipes[recipe].train_size, "background", index)
-        shadows = block_shadows(exposures, worlds, background, index, self.seed)
+        shadows = block_shadows(exposures, worlds, background, index, self.seed, recipes[recipe].validation_size)
         laid_out = [lay_out(shadow, recipes[recipe], self.background, self.end_of_text) for shadow in shadows]
         return Block(recipe=recipe, placements=tuple(placements)), laid_out
 
@@ -159,7 +166,7 @@ def make_plan(
 
     known = usable(members, min(MAX_MEMBERS, min(sizes) // 8))
     family += known
-    room = min(sizes) - len(known)
+    room = min(own.room for own in recipes) - len(known)
     clean = purge(corpus)
     pool = _passages(clean, recipe)
     lengths = sorted(len(passage) for target in case.targets for passage in target.passages)

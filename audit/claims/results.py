@@ -1,12 +1,17 @@
 """What an audit found. `report.json` is an `AuditResult`."""
 
-from typing import Any, Literal
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from audit.frozen import Exhibit, Frozen, Notice
 from audit.metrics.bootstrap import Estimate, Rate
 from audit.verdict import Verdict
+from shadows.recipe import Training
+from shadows.tasks import TaskName
+
+Thumbnail = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]+$")]  # a PNG file, in base64
 
 
 class Measure(Frozen):
@@ -25,12 +30,23 @@ class RecipeFit(Frozen):
     measures: tuple[Measure, ...]
     ruled_out: bool
 
+    @classmethod
+    def of(cls, recipe: Training, shadows: int, measures: Sequence[Measure]) -> Self:
+        settings, outside = recipe.model_dump(exclude_none=True), any(measure.outside for measure in measures)
+        return cls(settings=settings, shadows=shadows, measures=tuple(measures), ruled_out=outside)
+
+    @staticmethod
+    def usable(fits: Sequence["RecipeFit"]) -> list[int]:
+        """With every recipe ruled out nothing is decided, but the report still shows what an ordinary audit says."""
+        return [number for number, fit in enumerate(fits) if not fit.ruled_out] or list(range(len(fits)))
+
 
 class KnownRelative(Frozen):
     id: str
     source: str
-    jaccard: float
-    text: str
+    similarity: float  # Jaccard for text, correlation for images
+    text: str = ""
+    thumbnail: Thumbnail | None = None
 
 
 class Distribution(Frozen):
@@ -72,8 +88,8 @@ class Rates(Frozen):
 
 class Evidence(Frozen):
     p_values: dict[str, float]  # against "H00" and each arm
-    resolution_tokens: int | None
-    novel_tokens: int | None  # that no known relative has
+    resolution_tokens: int | None = None
+    novel_tokens: int | None = None  # that no known relative has
     ordinary: Comparison
     worst_case: Comparison
     lira: dict[str, float]  # the log likelihood ratio of the loss, by mode
@@ -81,8 +97,8 @@ class Evidence(Frozen):
     lr_plus: Estimate
     rexact: Estimate | None
     distributions: dict[str, Distribution]
-    tokens: tuple[Token, ...]
-    rivals: tuple[Rival, ...]
+    tokens: tuple[Token, ...] = ()
+    rivals: tuple[Rival, ...] = ()
 
 
 class ClaimResult(Frozen):
@@ -93,8 +109,11 @@ class ClaimResult(Frozen):
     p_value: float | None = None  # the largest, over H00 and every arm
     holm_p_value: float | None = None
     text: str = Field(repr=False)  # as tested
-    tokens: int
-    tested_tokens: int
+    tokens: int | None = None
+    tested_tokens: int | None = None
+    label: str | None = None  # for a classifier
+    thumbnail: Thumbnail | None = Field(default=None, repr=False)
+    made_up: tuple[Thumbnail, ...] = Field(default=(), repr=False)  # relatives like those that shadows held
     relatives: tuple[KnownRelative, ...] = Field(repr=False)
     copies: tuple[str, ...]
     evidence: Evidence | None = Field(default=None, repr=False)
@@ -126,6 +145,7 @@ class Pooled(Frozen):
 class AuditResult(Frozen):
     format: Literal[1] = 1
     kind: Literal["audit"] = "audit"
+    task: TaskName
     alpha: float
     shadows: int
     warnings: tuple[Notice, ...]

@@ -16,6 +16,8 @@ from shadows.design import BLOCK_SHADOWS, digest
 from shadows.jobs import Job
 from shadows.models.source import find_model
 from shadows.models.tokenizer import has_tokenizer
+from shadows.observations import Observation
+from shadows.recipe import distinct
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def observe_model(name: str, inputs: Inputs, runner: Runner) -> Audited:
 def accept_observations(path: Path, inputs: Inputs, runner: Runner) -> Audited:
     observation, model_sha256 = read_observations(path, inputs.asked)
     key = digest("supplied", file_sha256(path))
-    runner.store.put_observation(key, observation)
+    runner.store.put_observation(key, observation.arrays())
     exhibits = [
         Exhibit(role="audited model", name="not seen; the hash is its owner's statement", sha256=model_sha256),
         Exhibit(role="observations", name=str(path), sha256=file_sha256(path)),
@@ -56,19 +58,21 @@ def run_audit(
     inputs: Inputs, model: Audited, budget: Budget, folder: RunFolder, runner: Runner, *, alpha: float, pair_arm: bool
 ) -> None:
     plan, asked, base = inputs.plan, inputs.asked_of_shadows, Job(inputs.base, inputs.asked)
-    answers, (base_answers,) = runner.store.observation(model.key), runner.run([base])
-    recipes = list(dict.fromkeys(map(runner.executor.settle, inputs.recipes)))
+    answers, base_answers = Observation(**runner.store.observation(model.key)), Observation(**runner.run([base])[0])
+    recipes = distinct([runner.executor.settle(recipe) for recipe in inputs.recipes])
     if inputs.needs_search:
         recipes = search(inputs, recipes, answers, base_answers, runner)[: budget.recipes]
     blocks = [plan.block(index, recipes) for index in range(budget.shadows // BLOCK_SHADOWS)]
-    jobs = [[Job(inputs.base, asked, (recipes[block.recipe], own)) for own in shadows] for block, shadows in blocks]
+    jobs = [[Job(inputs.base, asked, recipes[block.recipe], own) for own in shadows] for block, shadows in blocks]
     flat = [job for block in jobs for job in block]
     runner.run(flat)
     rivals = sorted(set(answers.rival_tokens.tolist()))
+    message = "The recipe was not stated in full. Its learning rate was matched to the model on the controls."
+    searched = [Notice(kind="recipe-searched", message=message)] * inputs.needs_search
     manifest = AuditManifest(
         versions=versions(),
         exhibits=(*model.exhibits, *inputs.exhibits),
-        warnings=(*inputs.notices, *model.notices),
+        warnings=(*searched, *inputs.notices, *model.notices),
         observations=folder.collect(runner.store, [model.key, base.key, *(job.key for job in flat)]),
         alpha=alpha,
         pair_arm=pair_arm,

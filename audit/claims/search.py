@@ -44,8 +44,9 @@ def search(
 
     def probe(recipe: Recipe) -> Job:
         seed = int(generator(plan.seed, "probe").integers(2**31))
-        shadow = Shadow(tuple(plan.draw_background(recipe.train_size, "probe background")), seed)
-        return Job(inputs.base, asked, (recipe, lay_out(shadow, recipe, plan.background, plan.end_of_text)))
+        drawn = tuple(plan.draw_background(recipe.train_size, "probe background"))
+        shadow = Shadow(drawn[: recipe.room], seed, drawn[recipe.room :])
+        return Job(inputs.base, asked, recipe, lay_out(shadow, recipe, plan.background, plan.end_of_text))
 
     def at(rates: list[float]) -> list[Recipe]:
         return [own.model_copy(update={"learning_rate": rate}) for own, rate in zip(recipes, rates, strict=True)]
@@ -53,7 +54,8 @@ def search(
     rates = [FIRST_RATE] * len(recipes)
     tried: list[list[tuple[float, float]]] = [[] for _ in recipes]
     for _ in range(ROUNDS):  # a rate that has settled is found in the store, and costs nothing
-        gains = [tokens_of(seen, asked, texts) - before for seen in runner.run(list(map(probe, at(rates))))]
+        seen = runner.run(list(map(probe, at(rates))))
+        gains = [tokens_of(Observation(**own), asked, texts) - before for own in seen]
         for own, rate, gain in zip(tried, rates, gains, strict=True):
             own.append((rate, log_spread(gain) - log_spread(wanted)))
         rates = list(map(_next_rate, tried))

@@ -2,9 +2,10 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, cast, get_args
 
-from audit.claims.analysis import analyse
 from audit.claims.budget import Budget, check_shadows
+from audit.claims.classifier import run as classifier
 from audit.claims.exchange import check_model
 from audit.claims.inputs import Inputs, read_inputs
 from audit.claims.plan import MIN_BLOCKS
@@ -15,12 +16,15 @@ from audit.folder import RunFolder
 from audit.preview import Preview, best_bound
 from audit.report.audit_files import audit_files
 from audit.runner import Runner, check_alpha, open_store
+from audit.stored import AUDITS
 from families.errors import InputError
 from families.records import Fields
+from families.records.images import holds_images
 from shadows.design import BLOCK_SHADOWS
 from shadows.executors import Executor, Progress
-from shadows.models.source import find_model
+from shadows.models.source import find_model, saved_task
 from shadows.store import DEFAULT_WEIGHTS_GB
+from shadows.tasks import TaskName
 
 QUERIES = "queries.json"
 
@@ -43,6 +47,8 @@ def audit(
     seed: int = 0,
     text_field: str = "text",
     id_field: str = "id",
+    label_field: str = "label",
+    task: str = "auto",
     device: str = "auto",
     jobs: int | None = None,
     store: str | Path | None = None,
@@ -52,22 +58,25 @@ def audit(
     """Give each claim a verdict, and write the report to `out`. A second call resumes the first."""
     if (model is None) == (observations is None):
         raise InputError("Give either --model, or the --observations that its owner made with `fourworld observe`.")
-    check_alpha(alpha)
-    check_shadows(shadows)
     folder = RunFolder(Path(out))
     kept = open_store(folder, store, keep_weights_gb)
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    inputs = read_inputs(files, str(base), recipe, Fields(text_field, id_field), seed)
-    budget = Budget.of(inputs, alpha, shadows)
+    inputs = _read(task, files, base, model, recipe, Fields(text_field, id_field, label_field), seed, alpha, shadows)
+    budget = inputs.budget(alpha, shadows)
     runner = Runner(Executor.choose(inputs.base, device, jobs), kept, progress)
     with folder.locked():
-        if observations is None:
-            audited = observe_model(str(model), inputs, runner)
+        if isinstance(inputs, classifier.ClassifierInputs):
+            if model is None:
+                raise InputError("--observations is for language models. Give a classifier itself as --model.")
+            classifier.run_audit(inputs, str(model), budget, folder, runner, alpha=alpha, pair_arm=pair_arm)
         else:
-            audited = accept_observations(Path(observations), inputs, runner)
-        folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
-        run_audit(inputs, audited, budget, folder, runner, alpha=alpha, pair_arm=pair_arm)
-        result = analyse(folder)
+            if observations is None:
+                audited = observe_model(str(model), inputs, runner)
+            else:
+                audited = accept_observations(Path(observations), inputs, runner)
+            folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
+            run_audit(inputs, audited, budget, folder, runner, alpha=alpha, pair_arm=pair_arm)
+        result = AUDITS[folder.kind()](folder)
         folder.publish(audit_files(result))
     return result
 
@@ -88,36 +97,75 @@ def plan_audit(
     seed: int = 0,
     text_field: str = "text",
     id_field: str = "id",
+    label_field: str = "label",
+    task: str = "auto",
     device: str = "auto",
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
     """What the audit would cost and could show. Trains nothing, and writes only the query file."""
-    check_alpha(alpha)
-    check_shadows(shadows)
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    inputs = read_inputs(files, str(base), recipe, Fields(text_field, id_field), seed)
-    if model is not None:
-        check_model(find_model(str(model)), inputs.query_file)
-    budget = Budget.of(inputs, alpha, shadows)
+    inputs = _read(task, files, base, model, recipe, Fields(text_field, id_field, label_field), seed, alpha, shadows)
+    budget, recipes = inputs.budget(alpha, shadows), inputs.recipes
+    notes, count = _notes(inputs, budget, alpha), budget.shadows
+    if isinstance(inputs, Inputs):
+        if model is not None:
+            check_model(find_model(str(model)), inputs.query_file)
+        folder = RunFolder(Path(out))
+        with folder.locked():
+            folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
+        if inputs.needs_search:
+            count += ROUNDS * len(recipes)
+            notes.append("The learning rate is not stated, so a search will first match recipes to the model.")
+        notes += [notice.message for notice in inputs.notices]
+        notes.append(f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.")
 
     from shadows.cost import estimate
 
-    asked, recipes = sum(map(len, inputs.asked_of_shadows.queries)), inputs.recipes
-    count = budget.shadows + ROUNDS * len(recipes) * inputs.needs_search
-    cost = estimate(str(base), [(recipes[i % len(recipes)], asked) for i in range(count)], device, keep_weights_gb)
-    folder = RunFolder(Path(out))
-    with folder.locked():
-        folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
-    handover = f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`."
-    return Preview(shadows=budget.shadows, notes=(*_notes(inputs, budget, alpha), handover), **asdict(cost))
+    sizes = [(recipes[number % len(recipes)], inputs.asked_records) for number in range(count)]
+    cost = estimate(inputs.base.task, str(base), sizes, device, keep_weights_gb)
+    return Preview(shadows=budget.shadows, notes=tuple(notes), **asdict(cost))
 
 
-def _notes(inputs: Inputs, budget: Budget, alpha: float) -> list[str]:
-    plan, targets = inputs.plan, inputs.case.targets
+def _task(given: str, model: str | Path | None, claims: Path) -> TaskName:
+    """By default, images go with an image classifier, and text with what the model's configuration names."""
+    if given != "auto":
+        if given not in get_args(TaskName):
+            raise InputError(f"--task {given} is unknown. Choose from auto, {', '.join(get_args(TaskName))}.")
+        return cast(TaskName, given)
+    if holds_images(claims):
+        return "image_classifier"
+    return saved_task(str(model)) if model else "causal_lm"
+
+
+def _read(
+    task: str,
+    files: dict[str, Any],
+    base: str | Path,
+    model: str | Path | None,
+    recipe: str | Path | None,
+    fields: Fields,
+    seed: int,
+    alpha: float,
+    shadows: int | None,
+) -> Inputs | classifier.ClassifierInputs:
+    check_alpha(alpha)
+    check_shadows(shadows)
+    if seed < 0:
+        raise InputError(f"--seed is {seed}. Give 0 or more.")
+    names = {role: str(path) for role, path in files.items() if path is not None}
+    if (found := _task(task, model, Path(names["claims"]))) == "causal_lm":
+        return read_inputs(names, str(base), recipe, fields, seed)
+    return classifier.ClassifierInputs.read(
+        found, names, (str(base), str(model) if model else None), recipe, fields, seed
+    )
+
+
+def _notes(inputs: Inputs | classifier.ClassifierInputs, budget: Budget, alpha: float) -> list[str]:
+    plan, claimed = inputs.plan, inputs.claimed
     blocks = budget.shadows // BLOCK_SHADOWS // len(plan.groups)
     notes = [
-        f"{len(targets)} distinct texts are tested, {sum(bool(target.relatives) for target in targets)} of them with a "
-        f"known relative, beside {len(plan.targets) - len(targets)} decoys and {len(plan.controls)} controls."
+        f"{claimed} distinct records are tested, {sum(bool(target.relatives) for target in plan.targets)} of them with "
+        f"a known relative, beside {len(plan.targets) - claimed} decoys and {len(plan.controls)} controls."
     ]
     if blocks // budget.recipes < MIN_BLOCKS:
         notes.append(f"These shadows are too few, and claims would get `abstain`. Use --shadows {budget.needed}.")
@@ -132,11 +180,9 @@ def _notes(inputs: Inputs, budget: Budget, alpha: float) -> list[str]:
             notes.append(
                 f"At α = {alpha:g} fewer shadows than {budget.needed} cost power, and may rule out `attribute`."
             )
-    if inputs.needs_search:
-        notes.append("The learning rate is not stated, so a search will first match recipes to the model.")
     notes.append(
-        "The audit can show that a text or a relative of it was in the fine-tuning data, and sometimes that the exact "
-        "text was. It cannot show that a text was not trained on, exclude a relative that differs in only a token or "
-        "two, or speak of pre-training."
+        "The audit can show that a record or a relative of it was in the training data, and sometimes that the exact "
+        "record was. It cannot show that a record was not trained on, exclude a very close relative, or speak of "
+        "pre-training."
     )
-    return notes + [notice.message for notice in inputs.notices]
+    return notes

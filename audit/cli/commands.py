@@ -16,10 +16,9 @@ app = Typer(
 )
 
 RECORDS = "JSON Lines, JSON, CSV, TSV, Parquet or .txt, perhaps gzipped, or a folder of them."
-Corpus = Annotated[Path, Argument(help=RECORDS)]
+IMAGES = "Images: a folder for each class, an .npz file, or torchvision:NAME."
 Folder = Annotated[Path, Argument(help="The --out folder of an audit or a study.")]
 Out = Annotated[Path, Option(help="The folder for the report. The same command resumes there.")]
-Threshold = Annotated[float, Option(help="The least Jaccard similarity of two records' 5-grams.")]
 TokenizerName = Annotated[str | None, Option(help="A model whose tokens to compare. By default, words.")]
 TextField = Annotated[str, Option(help="The field or column that holds the text.")]
 IdField = Annotated[str, Option(help="The field or column that holds the id.")]
@@ -44,9 +43,11 @@ def demo(out: Out = Path("fourworld-demo"), device: Device = "auto", jobs: Jobs 
 
 @app.command()
 def mine(
-    corpus: Corpus,
+    corpus: Annotated[Path, Argument(help=f"{RECORDS} {IMAGES}")],
     out: Annotated[Path, Option(help="The JSON Lines file to write.")],
-    threshold: Threshold = 0.5,
+    threshold: Annotated[
+        float | None, Option(help="The least Jaccard of two texts' 5-grams (0.5), or correlation of two images (0.9).")
+    ] = None,
     tokenizer: TokenizerName = None,
     text_field: TextField = "text",
     id_field: IdField = "id",
@@ -61,9 +62,9 @@ def mine(
 
 @app.command()
 def dedup(
-    corpus: Corpus,
+    corpus: Annotated[Path, Argument(help=RECORDS)],
     out: Annotated[Path, Option(help="The file to write. Its name gives its format.")],
-    threshold: Threshold = 0.8,
+    threshold: Annotated[float, Option(help="The least Jaccard similarity of two records' 5-grams.")] = 0.8,
     tokenizer: TokenizerName = None,
     text_field: TextField = "text",
     id_field: IdField = "id",
@@ -78,13 +79,13 @@ def dedup(
 
 @app.command()
 def audit(
-    claims: Annotated[Path, Argument(help=f"The claimed texts: {RECORDS}")],
-    base: Annotated[str, Option(help="The model that it was fine-tuned from: a folder or a hub name.")],
-    corpus: Annotated[Path, Option(help="Text of the kind that the model was tuned on.")],
+    claims: Annotated[Path, Argument(help=f"The claimed records. Text: {RECORDS} {IMAGES}")],
+    base: Annotated[str, Option(help="The model that it was tuned from; for images, an architecture.")],
+    corpus: Annotated[Path, Option(help="Records of the kind that the model was trained on.")],
     out: Out,
-    model: Annotated[str | None, Option(help="The fine-tuned causal LM: a folder or a hub name.")] = None,
+    model: Annotated[str | None, Option(help="A folder or a hub name; for images, a .safetensors file.")] = None,
     observations: Annotated[Path | None, Option(help="What `observe` wrote. Replaces --model.")] = None,
-    recipe: Annotated[Path | None, Option(help="How it was tuned, as TOML. By default this is searched for.")] = None,
+    recipe: Annotated[Path | None, Option(help="How it was trained, as TOML. For an LM, searched by default.")] = None,
     shadows: Annotated[int | None, Option(help="A multiple of 4. By default as many as --alpha needs.")] = None,
     alpha: Annotated[float, Option(help="The error rate allowed for each claim.")] = 0.01,
     siblings: Annotated[Path | None, Option(help="Relatives of the claims that you know of.")] = None,
@@ -96,13 +97,15 @@ def audit(
     seed: Annotated[int, Option(help="Of the design.")] = 0,
     text_field: TextField = "text",
     id_field: IdField = "id",
+    label_field: Annotated[str, Option(help="The field or column that holds a classifier's label.")] = "label",
+    task: Annotated[str, Option(help="causal_lm, text_classifier or image_classifier.")] = "auto",
     device: Device = "auto",
     jobs: Jobs = None,
     store: Store = None,
     keep_weights_gb: KeepWeights = 2.0,
     dry_run: DryRun = False,
 ) -> None:
-    """Attribute each claimed text to a fine-tuned model, or abstain."""
+    """Attribute each claimed text or image to a model, or abstain."""
     arguments = _without(locals(), "dry_run")
     from audit.claims.workflow import audit, plan_audit
     from audit.cli import display

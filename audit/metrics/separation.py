@@ -30,14 +30,24 @@ def tpr_at(fpr: float, positive: Values, negative: Values, resamples: Resamples)
     return Estimate.of(np.average(alarms <= fpr + 1e-12, axis=1, weights=resamples.cells))
 
 
+def _per_target(positive: Values, negative: Values, resamples: Resamples) -> Values:
+    """(1 + resamples, targets): 2·AUC − 1."""
+    signs = np.sign(positive[:, None] - negative[None, :])
+    shares = resamples.blocks / len(positive)
+    return np.einsum("ra,rb,abt->rt", shares, shares, signs, optimize=True)
+
+
+def signed_advantage(positive: Values, negative: Values, resamples: Resamples) -> Values:
+    """The mean over targets of 2·AUC − 1, for each resample. It is 0 on average where the worlds are alike."""
+    return np.average(_per_target(positive, negative, resamples), axis=1, weights=resamples.targets)
+
+
 def advantage(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
     """The mean over targets of 2·|AUC − 0.5|.
 
     With few blocks the absolute value inflates it, so the interval's lower end is that of the signed mean.
     """
-    signs = np.sign(positive[:, None] - negative[None, :])
-    shares = resamples.blocks / len(positive)
-    signed = np.einsum("ra,rb,abt->rt", shares, shares, signs, optimize=True)
+    signed = _per_target(positive, negative, resamples)
     unsigned = Estimate.of(np.average(np.abs(signed), axis=1, weights=resamples.targets))
     bound = Estimate.of(np.average(signed, axis=1, weights=resamples.targets))
     return Estimate(value=unsigned.value, low=max(0.0, bound.low, -bound.high), high=unsigned.high)

@@ -9,9 +9,14 @@ from audit.report.pages import render
 from audit.report.text import csv_text
 from audit.verdict import Verdict
 
+WORDS = {
+    "causal_lm": {"noun": "text", "stage": "fine-tuning", "method": "tokens"},
+    "text_classifier": {"noun": "text", "stage": "fine-tuning", "method": "margins"},
+    "image_classifier": {"noun": "image", "stage": "training", "method": "margins"},
+}
 _OUTCOMES = {
-    Verdict.ATTRIBUTE: "the evidence supports that the exact text was in the fine-tuning data",
-    Verdict.RECORD_OR_RELATIVE: "it supports that the text or a near-duplicate was used, and does not tell which",
+    Verdict.ATTRIBUTE: "the evidence supports that the exact {noun} was in the {stage} data",
+    Verdict.RECORD_OR_RELATIVE: "it supports that the {noun} or a near-duplicate was used, and does not tell which",
     Verdict.NO_EVIDENCE: "the model shows no clear trace",
     Verdict.ABSTAIN: "the audit cannot speak",
 }
@@ -23,7 +28,7 @@ def headline(result: AuditResult) -> str:
         return result.claims[0].sentence
     counts = Counter(claim.verdict for claim in result.claims)
     parts = [
-        f"for {counts[verdict] or 'none'} {outcome}"
+        f"for {counts[verdict] or 'none'} {outcome.format(**WORDS[result.task])}"
         for verdict, outcome in _OUTCOMES.items()
         if counts[verdict] or verdict is Verdict.ATTRIBUTE
     ]
@@ -47,7 +52,8 @@ def _row(claim: ClaimResult) -> dict[str, Any]:
 
 
 def audit_files(result: AuditResult) -> dict[str, bytes]:
-    page = render("audit.html", result=result, headline=headline(result), draw=exhibits, ordinary=ordinary_verdict)
+    parts = {"headline": headline(result), "draw": exhibits, "ordinary": ordinary_verdict, **WORDS[result.task]}
+    page = render("audit.html", result=result, **parts)
     return {
         "report.json": result.model_dump_json().encode(),
         "report.html": page.encode(),

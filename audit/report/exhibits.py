@@ -17,6 +17,9 @@ STATISTICS = {
     "novel": "Are the tokens that its known relatives lack familiar?",
     "unbroken": "Was it learned with no gap? Tested against an unknown relative.",
     "strength": "How strongly was it learned? One exposure is 1; many relatives give more.",
+    "margin": "How sure is the model of the label? Tested against nothing related.",
+    "lead": "Is it surer of the record than of its known relatives?",
+    "peak": "Did training lift the record above slight variants of it? Tested against unknown relatives.",
 }
 # After the example scale of the ENFSI guideline for evaluative reporting (2015).
 SUPPORT = {1e4: "very strong", 1e3: "strong", 100: "moderately strong", 10: "moderate", 2: "weak"}

@@ -22,7 +22,12 @@ COMPARISONS = {
     "family presence": (World.H01, World.H00),
     "exact given family": (World.H11, World.H01),
 }
-SWEPT_METRICS = {"rate_h01": "H01 flagged", "auc_exact": "AUC, exact given family", "rexact": "Rexact"}
+SWEPT_METRICS = {
+    "rate_h01": "H01 flagged",
+    "rexact": "Rexact",
+    "advantage_exact": "Advantage, exact given family",
+    "advantage_family": "Advantage, family presence",
+}
 
 
 def _distributions(axes: Axes, finding: ArmFinding) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 from collections import defaultdict
+from itertools import zip_longest
 
 from audit.report.pages import render
 from audit.report.study_figures import SWEPT_METRICS, figures
@@ -28,7 +29,7 @@ def study_files(result: StudyResult) -> dict[str, bytes]:
     }
     findings = [
         finding.model_dump(include={"arm", "finding", "score", "alpha", "targets", "relatives"})
-        | dict(zip(("jaccard_least", "jaccard_median", "jaccard_greatest"), finding.jaccard, strict=True))
+        | dict(zip_longest(("similarity_least", "similarity_median", "similarity_greatest"), finding.similarity))
         | finding.swept
         for finding in result.findings
     ]

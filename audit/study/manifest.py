@@ -4,16 +4,19 @@ from typing import Literal
 
 from audit.folder import Manifest
 from audit.frozen import Frozen
-from audit.study.spec import Role, Spec, Swept
+from audit.study.file import StoredSpec, Swept
+from audit.study.spec import Role
 
 
 class Subject(Frozen):
-    """A record that is scored. Numbers are places in the query set."""
+    """A record that is scored. `query` and the variants are places in the query set."""
 
-    text: str
     query: int
+    text: str = ""
+    label: int | None = None
     lowercase: int | None = None
     neighbours: tuple[int, ...] = ()
+    views: tuple[int, ...] = ()
 
 
 class StudyBlock(Frozen):
@@ -24,7 +27,9 @@ class StudyBlock(Frozen):
 
 class StudyArm(Frozen):
     name: str
-    jaccards: tuple[tuple[float, ...], ...]  # of each target's relatives
+    similarities: tuple[tuple[float, ...], ...]  # of each target's relatives
+    family: tuple[tuple[Subject, ...], ...] = ()  # the same relatives, where the shadows were asked about them
+    epsilon: float | None = None  # the largest that was accounted for a shadow
     blocks: tuple[StudyBlock, ...]
 
 
@@ -32,10 +37,12 @@ class Point(Frozen):
     """One combination of the swept settings."""
 
     swept: Swept
-    spec: Spec
+    spec: StoredSpec
     subjects: tuple[Subject, ...]  # targets, then controls
+    vulnerable: tuple[int, ...] = ()  # places among the targets
+    discovery: tuple[StudyBlock, ...] = ()  # whose shadows chose them; its worlds are those of the candidates
     population: tuple[Subject, ...]
-    base: str
+    base: str | None
     arms: tuple[StudyArm, ...]
 
 
@@ -45,4 +52,5 @@ class StudyManifest(Manifest):
 
     @property
     def shadows(self) -> int:
-        return len({key for p in self.points for arm in p.arms for block in arm.blocks for key in block.observations})
+        runs = (blocks for point in self.points for blocks in (point.discovery, *(arm.blocks for arm in point.arms)))
+        return len({key for blocks in runs for block in blocks for key in block.observations})

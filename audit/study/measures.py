@@ -4,7 +4,7 @@ import numpy as np
 
 from audit.calibrators.catalogue import Calibrated, Mode
 from audit.metrics.bootstrap import Estimate, Resamples, lr_plus, rate
-from audit.metrics.separation import advantage, auc, effects, tpr_at
+from audit.metrics.separation import advantage, auc, effects, signed_advantage, tpr_at
 from shadows.design import World
 
 FPRS = (0.1, 0.01, 0.001)
@@ -36,6 +36,14 @@ def at_threshold(calibrated: Calibrated, mode: Mode, alpha: float, resamples: Re
     return figures
 
 
+def advantages(calibrated: Calibrated, resamples: Resamples) -> dict[str, Estimate]:
+    h00, h01, h10, h11 = calibrated.statistics.swapaxes(0, 1)
+    pairs = {"standard": (h10, h00), "family": (h01, h00), "exact": (h11, h01)}
+    found = {name: signed_advantage(*pair, resamples) for name, pair in pairs.items()}
+    found["change"] = found["exact"] - found["standard"]
+    return {f"advantage_{name}": Estimate.of(values) for name, values in found.items()}
+
+
 def without_threshold(calibrated: Calibrated, mode: Mode, resamples: Resamples) -> dict[str, Estimate]:
     h00, h01, h10, h11 = calibrated.statistics.swapaxes(0, 1)
     sides = _sides(calibrated.statistics, mode, resamples)
@@ -48,4 +56,4 @@ def without_threshold(calibrated: Calibrated, mode: Mode, resamples: Resamples) 
     if mode is Mode.COMPOSITE:
         figures["auc_composite"] = auc(*sides)
     figures |= {f"tpr_at_fpr_{fpr:g}": found for fpr in FPRS if (found := tpr_at(fpr, *sides))}
-    return figures | effects(calibrated.statistics, resamples)
+    return figures | advantages(calibrated, resamples) | effects(calibrated.statistics, resamples)

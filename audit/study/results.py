@@ -6,7 +6,7 @@ from pydantic import Field
 
 from audit.frozen import Exhibit, Frozen, Notice
 from audit.metrics.bootstrap import Estimate
-from audit.study.spec import Spec, Swept
+from audit.study.file import StoredSpec, Swept
 
 COLUMNS = ("arm", "score", "calibrator", "mode", "alpha", "metric", "value", "low", "high")
 Finding = Literal["neither", "false attribution", "erasure", "false attribution and erasure"]
@@ -34,8 +34,9 @@ class ArmFinding(Frozen):
     alpha: float
     targets: int
     relatives: int
-    jaccard: tuple[float, float, float]  # least, median and greatest over the relatives
+    similarity: tuple[float, ...]  # least, median and greatest over the relatives, if there are any
     figures: dict[str, Metric]
+    strata: dict[str, dict[str, Metric]]  # the same of the vulnerable targets, and of the controls
     scores: tuple[tuple[float, ...], ...] = Field(repr=False)  # (4 worlds, evaluation decisions)
 
     @property
@@ -49,7 +50,7 @@ class StudyResult(Frozen):
     shadows: int
     warnings: tuple[Notice, ...]
     findings: tuple[ArmFinding, ...]
-    spec: Spec  # of the first point of a sweep
+    spec: StoredSpec  # of the first point of a sweep
     exhibits: tuple[Exhibit, ...]
     versions: dict[str, str]
     manifest_sha256: str

@@ -1,166 +1,146 @@
 """From a study file to stored observations."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from audit.calibrators.tails import null_size
+import numpy as np
+
 from audit.folder import RunFolder, versions
-from audit.frozen import Exhibit, Notice
-from audit.preview import Preview, best_bound
+from audit.frozen import Notice
 from audit.runner import Runner
+from audit.study.file import Swept
 from audit.study.manifest import Point, StudyArm, StudyBlock, StudyManifest, Subject
-from audit.study.material import gather
-from audit.study.spec import SPEECHES, ArmSpec, Spec, Swept
-from audit.study.variants import Variants
+from audit.study.material import MATERIALS, Material
+from audit.study.scoring import ArmScores
+from audit.study.spec import ArmSpec, Role, Spec
 from families.errors import InputError
-from families.records import Fields, Record, read_records, records_sha256
-from families.shingles import Tokens, token_jaccard
-from families.speeches import state_of_the_union
-from shadows.design import BLOCK_SHADOWS, Exposure, block_shadows, draw_worlds, fits, lay_out
+from shadows.design import BLOCK_SHADOWS, Exposure, World, block_shadows, draw_worlds, fits
 from shadows.jobs import Job
-from shadows.models.source import ModelSource, find_model
-from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
+from shadows.recipe import Training
 
 
-def base_of(spec: Spec, path: Path) -> str:
-    """A folder beside the study file, or else a name on the hub."""
-    return str(path.parent / spec.base) if (path.parent / spec.base).is_dir() else spec.base
+@dataclass
+class _Design:
+    """One point of a sweep. Laying it out gathers its jobs."""
 
+    swept: Swept
+    spec: Spec
+    material: Material[Any]
+    runner: Runner
+    path: Path
+    jobs: list[Job] = field(default_factory=list)
 
-def _corpus(spec: Spec, path: Path) -> list[Record]:
-    if spec.corpus == SPEECHES:
-        return state_of_the_union()
-    return read_records(path.parent / spec.corpus, Fields(spec.text_field, spec.id_field))
+    def _blocks(
+        self, exposures: Sequence[Exposure[Any]], roles: Sequence[Role], recipe: Training, asked: QuerySet[Any]
+    ) -> tuple[StudyBlock, ...]:
+        spec, material, recipe, blocks = self.spec, self.material, self.runner.executor.settle(recipe), []
+        for role, block in ((own, number) for own in roles for number in spec.blocks.ids(own)):
+            worlds = draw_worlds([exposure.record[0] for exposure in exposures], block, spec.seed)
+            # Rule 2: a study fixes the background.
+            shadows = block_shadows(exposures, worlds, material.background, block, spec.seed, recipe.validation_size)
+            self.jobs += [Job(material.source, asked, recipe, material.lay_out(own, recipe)) for own in shadows]
+            keys = tuple(job.key for job in self.jobs[-BLOCK_SHADOWS:])
+            blocks.append(StudyBlock(role=role, worlds=worlds.tolist(), observations=keys))
+        return tuple(blocks)
 
+    def _point(self, subjects: Sequence[Subject], asked: QuerySet[Any], **parts: Any) -> Point:
+        if self.material.reads_base:
+            self.jobs.append(Job(self.material.source, asked))
+        base = self.jobs[-1].key if self.material.reads_base else None
+        return Point(swept=self.swept, spec=self.spec, subjects=tuple(subjects), base=base, **parts)
 
-def _ask(variants: Variants) -> tuple[QuerySet, list[Subject], list[Subject]]:
-    spec, material = variants.spec, variants.material
-    records = material.targets + material.controls
-    lowered: Sequence[Tokens | None] = variants.lowercase(records) if spec.queries.lowercase else [None] * len(records)
-    neighbours = variants.neighbours(records) if spec.neighbours else [[] for _ in records]
-    extra = [*filter(None, lowered), *(text for own in neighbours for text in own)]
-    queries = QuerySet.of(records + material.population + extra, moments=spec.queries.moments)
+    def _check_room(self, exposures: Sequence[Exposure[Any]], recipe: Training, where: str) -> None:
+        if not fits(((1, len(exposure.relatives)) for exposure in exposures), recipe.room):
+            relatives = sum(len(exposure.relatives) for exposure in exposures)
+            raise InputError(
+                f"{self.path}: in {where}, {len(exposures)} records and {relatives} relatives, half in each shadow, do "
+                f"not fit in train_size = {recipe.train_size}. Raise it, or lower their number."
+            )
 
-    def subject(record: Tokens, lower: Tokens | None = None, near: Sequence[Tokens] = ()) -> Subject:
-        return Subject(
-            text=variants.tokenizer.decode(record),
-            query=queries.index[record],
-            lowercase=queries.index[lower] if lower else None,
-            neighbours=tuple(queries.index[text] for text in near),
+    def _arm(self, arm: ArmSpec, chosen: Sequence[int], asked: QuerySet[Any]) -> StudyArm:
+        material, recipe, first_job = self.material, self.spec.recipe_of(arm), len(self.jobs)
+        every = [()] * len(material.candidates) if arm.adds_nothing else material.relatives(arm)
+        targets, relatives = [material.candidates[n] for n in chosen], [every[n] for n in chosen]
+        if sum(map(bool, relatives)) < 2 and not arm.adds_nothing:
+            raise InputError(f"{self.path}: in the arm {arm.name!r} under two targets have a relative. Widen it.")
+        exposures = [Exposure((target,), own * arm.repeats) for target, own in zip(targets, relatives, strict=True)]
+        exposures += [Exposure((control,), ()) for control in material.controls]
+        self._check_room(exposures, recipe, f"the arm {arm.name!r}")
+        family = []
+        if "family" in self.spec.READINGS:
+            asked = asked.extended(relative for own in relatives for relative in own)
+            family = [tuple(Subject(query=asked.index[one], label=one.label) for one in own) for own in relatives]
+        blocks, epsilon = self._blocks(exposures, arm.roles, recipe, asked), None
+        if recipe.privacy:
+            from shadows.engine.privacy import account
+
+            sizes = {len(job.shadow.records) for job in self.jobs[first_job:] if job.shadow}
+            epsilon = max(account(recipe, size).epsilon for size in sizes)
+        similarities = tuple(
+            tuple(material.similarity(target, one) for one in own) * arm.repeats
+            for target, own in zip(targets, relatives, strict=True)
         )
+        return StudyArm(name=arm.name, similarities=similarities, family=tuple(family), epsilon=epsilon, blocks=blocks)
 
-    return queries, list(map(subject, records, lowered, neighbours)), list(map(subject, material.population))
+    def lay_out(self, chosen: Sequence[int], **discovered: Any) -> Point:
+        """With these candidates as the targets."""
+        material = self.material
+        asked, subjects, population = material.ask([*(material.candidates[n] for n in chosen), *material.controls])
+        arms = [self._arm(arm, chosen, asked) for arm in self.spec.arms]
+        return self._point(subjects, asked, population=population, arms=arms, **discovered)
+
+    def discover(self) -> Point:
+        """Rule 7: a run of its own, with no relatives, chooses the vulnerable targets. The others come in order."""
+        spec, candidates = self.spec, self.material.candidates
+        exposures = [Exposure((candidate,), ()) for candidate in candidates]
+        self._check_room(exposures, spec.recipe, "discovery")
+        asked, subjects, population = self.material.ask(candidates)
+        self.jobs = []
+        run = StudyArm(name="", similarities=(), blocks=self._blocks(exposures, ["discovery"], spec.recipe, asked))
+        point = self._point(subjects, asked, population=population, arms=[run])
+        observations = dict(zip((job.key for job in self.jobs), self.runner.run(self.jobs), strict=True))
+        name = spec.score_names[0]
+        scores = ArmScores(point, run, observations, {name: spec.CATALOGUE[name]})
+        found = scores.of(name, "discovery", np.arange(len(candidates))).targets
+        outside, inside = (half.reshape(-1, len(candidates)) for half in np.split(found, [World.H10], axis=1))
+        # With few shadows many candidates share the highest advantage, and the larger lift breaks the tie.
+        advantage, lift = np.sign(inside[:, None] - outside).mean(axis=(0, 1)), (inside - outside).mean(axis=0)
+        vulnerable = np.lexsort((-lift, -advantage))[: spec.vulnerable or spec.targets // 2].tolist()
+        others = [number for number in range(len(candidates)) if number not in vulnerable]
+        chosen = sorted([*vulnerable, *others][: spec.targets])
+        return self.lay_out(chosen, vulnerable=sorted(map(chosen.index, vulnerable)), discovery=run.blocks)
 
 
-def _arm(
-    arm: ArmSpec, variants: Variants, base: ModelSource, asked: QuerySet, path: Path
-) -> tuple[StudyArm, list[Job]]:
-    spec, material, recipe = variants.spec, variants.material, variants.spec.recipe
-    relatives = variants.relatives(arm)
-    if sum(map(bool, relatives)) < 2:
-        raise InputError(f"{path}: in the arm {arm.name!r} under two targets have a relative. Widen its jaccard.")
-    records = material.targets + material.controls
-    exposures = [Exposure((r,), own) for r, own in zip(records, relatives + [()] * spec.controls, strict=True)]
-    if not fits(((1, len(exposure.relatives)) for exposure in exposures), recipe.train_size):
-        raise InputError(
-            f"{path}: in the arm {arm.name!r}, {len(records)} records and {sum(map(len, relatives))} relatives, half "
-            f"in each shadow, do not fit in train_size = {recipe.train_size}. Raise it, or lower the arm's count."
+def _without_relatives(point: Point) -> list[Notice]:
+    return [
+        Notice(
+            kind="targets-without-relatives",
+            message=f"In the arm {arm.name!r}, {lacking} of {point.spec.targets} targets have no relative and are "
+            "left out.",
         )
-    blocks, jobs = [], []
-    for role, block in spec.block_ids(arm):
-        worlds = draw_worlds(records, block, spec.seed)
-        # Rule 2: a study fixes the background.
-        shadows = block_shadows(exposures, worlds, material.background, block, spec.seed)
-        laid_out = [lay_out(own, recipe, material.background, variants.tokenizer.end_of_text) for own in shadows]
-        jobs += [Job(base, asked, (recipe, shadow)) for shadow in laid_out]
-        keys = tuple(job.key for job in jobs[-BLOCK_SHADOWS:])
-        blocks.append(StudyBlock(role=role, worlds=worlds.tolist(), observations=keys))
-    jaccards = [
-        tuple(token_jaccard(t, text) for text in own) for t, own in zip(material.targets, relatives, strict=True)
+        for arm, given in zip(point.arms, point.spec.arms, strict=True)
+        if (lacking := arm.similarities.count(())) and not given.adds_nothing
     ]
-    return StudyArm(name=arm.name, jaccards=tuple(jaccards), blocks=tuple(blocks)), jobs
 
 
 def run_study(path: Path, studies: Sequence[tuple[Swept, Spec]], folder: RunFolder, runner: Runner) -> None:
     """Every point is laid out before any shadow is trained, so that bad input costs no training."""
-    from shadows.tasks.causal_lm import check_fits
-
-    points, jobs, exhibits, warnings = [], [], [], []
+    designs = []
     for swept, given in studies:
         spec = given.model_copy(update={"recipe": runner.executor.settle(given.recipe)})
-        records, base, tokenizer = _corpus(spec, path), find_model(base_of(spec, path)), Tokenizer(base_of(spec, path))
-        check_fits(base, spec.recipe.max_tokens + spec.recipe.offset, len(tokenizer.vocabulary()))
-        material = gather(records, spec, tokenizer, path)
-        variants = Variants(spec, material, tokenizer, runner.store, runner.executor.device)
-        queries, subjects, population = _ask(variants)
-        arms = []
-        for arm in spec.arms:
-            built, own = _arm(arm, variants, base, queries, path)
-            arms.append(built)
-            jobs += own
-            if lacking := built.jaccards.count(()):
-                message = (
-                    f"In the arm {arm.name!r}, {lacking} of {spec.targets} targets have no relative and are left out."
-                )
-                warnings.append(Notice(kind="targets-without-relatives", message=message))
-        jobs.append(Job(base, queries))
-        scored = {"subjects": tuple(subjects), "population": tuple(population)}
-        points.append(Point(swept=swept, spec=spec, base=jobs[-1].key, arms=tuple(arms), **scored))
-        exhibits += [
-            Exhibit(role="base model", name=spec.base, sha256=base.sha256),
-            Exhibit(role="corpus", name=spec.corpus, sha256=records_sha256(records), records=len(records)),
-        ]
+        designs.append(_Design(swept, spec, MATERIALS[spec.task](spec, path, runner), runner, path))
+    points = [design.lay_out(range(design.spec.targets)) for design in designs]
+    points = [own.discover() if own.spec.blocks.discovery else p for own, p in zip(designs, points, strict=True)]
+    jobs = [job for design in designs for job in design.jobs]
     runner.run(jobs)
     manifest = StudyManifest(
         versions=versions(),
-        exhibits=tuple(dict.fromkeys(exhibits)),
-        warnings=tuple(dict.fromkeys(warnings)),
+        exhibits=tuple(dict.fromkeys(exhibit for design in designs for exhibit in design.material.exhibits)),
+        warnings=tuple(dict.fromkeys(notice for point in points for notice in _without_relatives(point))),
         observations=folder.collect(runner.store, (job.key for job in jobs)),
         points=tuple(points),
     )
     folder.write(manifest)
-
-
-def crowded_arms(spec: Spec) -> list[str]:
-    def sizes(arm: ArmSpec) -> list[tuple[int, int]]:
-        return [(1, arm.planned_relatives)] * spec.targets + [(1, 0)] * spec.controls
-
-    return [arm.name for arm in spec.arms if not fits(sizes(arm), spec.recipe.train_size)]
-
-
-def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], device: str, weights_gb: float) -> Preview:
-    """Needs neither the corpus nor the weights, so that a large study can be planned on a small machine."""
-    from shadows.cost import estimate
-
-    notes, costs, total = [], [], 0
-    for _, spec in studies:
-        shadows = BLOCK_SHADOWS * sum(len(spec.block_ids(arm)) for arm in spec.arms)
-        total += shadows
-        asked = (spec.targets + spec.controls) * (1 + spec.queries.lowercase + spec.neighbours) + spec.population
-        null, decisions = spec.blocks.calibration * spec.targets, spec.blocks.evaluation * spec.targets
-        notes.append(
-            f"Each world gets {decisions} decisions. With no error among them the rate is bounded at "
-            f"{best_bound(decisions):.1%} if they are taken as independent, and at "
-            f"{best_bound(spec.blocks.evaluation):.0%} for any one target."
-        )
-        notes += [
-            f"α = {alpha:g} is beyond the {null} null scores: nothing would be flagged. Add calibration blocks."
-            for alpha in spec.alphas
-            if null < null_size(alpha)
-        ]
-        notes += [
-            f"In the arm {name!r}, full families do not fit in train_size = {spec.recipe.train_size}. Raise it."
-            for name in crowded_arms(spec)
-        ]
-        if spec.corpus != SPEECHES and not (path.parent / spec.corpus).exists():
-            notes.append(f"The corpus {path.parent / spec.corpus} is missing. The study needs it.")
-        try:
-            sizes = [(spec.recipe, asked * spec.recipe.max_tokens)] * shadows
-            costs.append(asdict(estimate(base_of(spec, path), sizes, device, weights_gb)))
-        except InputError as error:
-            notes.append(f"Time, memory and disk cannot be estimated. {error}")
-    combine = {"seconds": sum, "memory_bytes": max, "disk_bytes": sum} if len(costs) == len(studies) else {}
-    totals = {name: how([cost[name] for cost in costs]) for name, how in combine.items()}  # type: ignore[operator]
-    return Preview(shadows=total, notes=tuple(dict.fromkeys(notes)), **totals)

@@ -1,16 +1,19 @@
 """From a study's observations to its scores, arranged by world."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from audit.calibrators.catalogue import Scores
+from audit.calibrators.tails import Values
+from audit.scores.classifier import ClassifierScore, Prediction, features
 from audit.scores.text import Answer, Score
 from audit.study.manifest import Point, StudyArm, Subject
 from audit.study.spec import Role
 from families.errors import InputError
 from shadows.design import by_world
-from shadows.observations import Observation
+from shadows.observations import Arrays, Observation
 
 
 def _answer(subject: Subject, model: Observation, base: Observation) -> Answer:
@@ -30,35 +33,89 @@ def _answer(subject: Subject, model: Observation, base: Observation) -> Answer:
     )
 
 
+class _Tokens:
+    """What language models said of some records. Each result is (models, records)."""
+
+    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays) -> None:
+        self._answers = [[_answer(one, Observation(**own), Observation(**base)) for one in subjects] for own in models]
+
+    def score(self, score: Score) -> Values:
+        return np.array([[score(answer) for answer in own] for own in self._answers], dtype=float)
+
+    def accuracy(self) -> Values:
+        return self.score(lambda answer: float(answer.is_top.mean()))
+
+
+class _Classes:
+    """The same of classifiers."""
+
+    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays) -> None:
+        places, labels = [one.query for one in subjects], np.array([one.label for one in subjects], dtype=int)
+        self._prediction = Prediction(np.array([own["logits"][places] for own in models], dtype=float), labels)
+
+    def score(self, score: ClassifierScore) -> Values:
+        return np.asarray(score(self._prediction), dtype=float)
+
+    def accuracy(self) -> Values:
+        return self.score(lambda own: own.logits.argmax(axis=-1) == own.labels)
+
+
+_READERS: dict[str, Any] = {"causal_lm": _Tokens, "text_classifier": _Classes, "image_classifier": _Classes}
+
+
 class ArmScores:
     """One arm's scores in all of its blocks."""
 
     def __init__(
-        self, point: Point, arm: StudyArm, observations: Mapping[str, Observation], scores: Mapping[str, Score]
+        self, point: Point, arm: StudyArm, observations: Mapping[str, Arrays], scores: Mapping[str, Any]
     ) -> None:
         self._roles = np.array([block.role for block in arm.blocks])
         self._worlds = np.array([block.worlds for block in arm.blocks])
-        self.has_relatives = np.array([bool(own) for own in arm.jaccards])
-        self.closest = np.array([max(own, default=np.nan) for own in arm.jaccards])
+        self.closest = np.array([max(own, default=np.nan) for own in arm.similarities])
+        has_relatives = ~np.isnan(self.closest)
+        self.counted = has_relatives | ~has_relatives.any()  # where nothing is added, every target counts
 
-        def answers(subjects: Sequence[Subject]) -> list[Answer]:
-            models = (observations[key] for block in arm.blocks for key in block.observations)
-            return [_answer(subject, model, observations[point.base]) for model in models for subject in subjects]
+        models = [observations[key] for block in arm.blocks for key in block.observations]
 
-        subjects, population = answers(point.subjects), answers(point.population)
-        shape = (*self._worlds.shape[:2], -1)
+        def read(subjects: Sequence[Subject]) -> Any:
+            return _READERS[point.spec.task](subjects, models, observations[point.base] if point.base else {})
+
+        subjects, population = read(point.subjects), read(point.population)
+        family = [*arm.family, *[()] * (len(point.subjects) - len(arm.family))]
+        seen = [[one.model_copy(update={"query": view}) for view in one.views] for one in point.subjects]
+        others = {
+            name: (read([one for own in rows for one in own]), list(map(len, rows)))
+            for name, rows in (("views", seen), ("family", family))
+            if name in point.spec.READINGS
+        }
+        shared = {"features": self._by_world(subjects.score(features))} if "features" in point.spec.READINGS else {}
         self._scores = {}
         for name, score in scores.items():
-            values = np.array([score(answer) for answer in subjects], dtype=float)
-            if not np.isfinite(values).all():
-                text = subjects[np.flatnonzero(~np.isfinite(values))[0]].text
-                raise InputError(f"The score {name!r} is not finite for {text[:60]!r}. It must always give a number.")
+            values = subjects.score(score)
+            if values.shape != (len(models), len(point.subjects)) or not np.isfinite(values).all():
+                raise InputError(f"The score {name!r} must give one finite number for each record. Mend it.")
             # Only RMIA reads the population, and only as log-probabilities.
-            others = [score(answer) for answer in population] if name in ("loss", "suffix_loss") else []
-            self._scores[name] = by_world(values.reshape(shape), self._worlds), np.reshape(others, shape)
+            rest = population.score(score) if name in ("loss", "suffix_loss") else values[:, :0]
+            more = {key: self._by_world(_padded(own.score(score), sizes)) for key, (own, sizes) in others.items()}
+            self._scores[name] = Scores(
+                self._by_world(values), self._by_block(rest), self._worlds.argsort(axis=1), **shared, **more
+            )
+        utility = {"accuracy": population.accuracy(), "held_out_loss": -population.score(point.spec.CATALOGUE["loss"])}
+        # (evaluation blocks, population)
+        self.utility = {k: self._by_block(own).mean(axis=1)[self._roles == "evaluation"] for k, own in utility.items()}
+
+    def _by_block(self, values: Values) -> Values:
+        return values.reshape(*self._worlds.shape[:2], *values.shape[1:])
+
+    def _by_world(self, values: Values) -> Values:
+        return by_world(self._by_block(values), self._worlds)
 
     def of(self, score: str, role: Role, subjects: np.ndarray) -> Scores:
-        targets, population = self._scores[score]
-        return Scores(targets[..., subjects], population, self._worlds.argsort(axis=1)[..., subjects])[
-            self._roles == role
-        ]
+        return self._scores[score][self._roles == role].of_targets(subjects)
+
+
+def _padded(values: Values, sizes: Sequence[int]) -> Values:
+    """(models, all rows' records) to (models, rows, the longest row), with NaN where a row is shorter."""
+    padded = np.full((len(values), len(sizes), max(sizes)), np.nan)
+    padded[:, np.arange(max(sizes)) < np.array(sizes)[:, None]] = values
+    return padded

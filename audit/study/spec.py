@@ -1,28 +1,26 @@
-"""The study file."""
+"""A study's settings."""
 
-import copy
-import math
-from collections.abc import Iterator, Mapping
-from itertools import product
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from audit.calibrators.catalogue import CALIBRATORS
+from audit.scores.classifier import CLASSIFIER_SCORES
 from audit.scores.text import SCORES
 from families.errors import InputError
-from shadows.recipe import Recipe
-from shadows.settings import Settings, read_toml
+from shadows.recipe import ImageRecipe, Recipe, Training
+from shadows.settings import Settings
+from shadows.tasks import TaskName
 
 Role = Literal["discovery", "calibration", "evaluation"]
-ROLES: tuple[Role, ...] = ("discovery", "calibration", "evaluation")
-Jaccard = Annotated[float, Field(ge=0, le=1)]
+ROLES: tuple[Role, ...] = get_args(Role)
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=1, le=256)]
 Pair = Field(min_length=2, max_length=2)
+ImageSource = Literal["clean", "copies", "faithful", "low-fidelity", "density", "random", "conflict"]
 
-MAX_SWEPT = 64
 DEFAULT_NEIGHBOURS = 25
-SPEECHES = "sotu"  # the corpus that needs no file
 
 
 class Blocks(Settings):
@@ -32,30 +30,63 @@ class Blocks(Settings):
     calibration: Annotated[int, Field(ge=3, le=1000)] = 8
     evaluation: Annotated[int, Field(ge=2, le=1000)] = 4
 
+    def ids(self, role: Role) -> range:
+        """Interleaved, so that more blocks of one role change no other block."""
+        return range(ROLES.index(role), len(ROLES) * getattr(self, role), len(ROLES))
+
 
 class ArmSpec(Settings):
     """What F = 1 adds to the training set."""
 
     name: Annotated[str, Field(min_length=1, max_length=60)]
-    source: Literal["mined", "made-up", "paraphrase", "copies", "conflict"] = "mined"
-    count: Annotated[int, Field(ge=1, le=256)] | None = None  # by default all that are mined, or one
+    source: str
+    count: Count | None = None
     repeats: PositiveInt = 1
-    jaccard: Annotated[list[Jaccard], Pair] = Field(default_factory=lambda: [0.0, 1.0])
-    generator: str = "google/flan-t5-base"
+    recipe: dict[str, Any] = {}  # changes to the study's, such as a defence
     evaluate: bool = True  # an arm that only calibrates others needs no evaluation blocks
+
+    @property
+    def adds_nothing(self) -> bool:
+        return self.source == "clean"
 
     @property
     def planned_relatives(self) -> int:
         """For each target, before the corpus is read. With no count, a mined family may be larger."""
-        return (self.count or 1) * self.repeats
+        return 0 if self.adds_nothing else (self.count or 1) * self.repeats
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return ("calibration", "evaluation") if self.evaluate else ("calibration",)
+
+
+class TextArm(ArmSpec):
+    """With no count, all relatives that are mined, or one of another source."""
+
+    source: Literal["clean", "mined", "made-up", "paraphrase", "copies", "conflict"] = "mined"
+    jaccard: Annotated[list[Share], Pair] = [0.0, 1.0]
+    generator: str = "google/flan-t5-base"
 
     def admits(self, jaccard: float) -> bool:
         low, high = self.jaccard
         return low <= jaccard and (jaccard < high or high == 1)
 
 
+class ImageArm(ArmSpec):
+    source: ImageSource = "faithful"
+    count: Count = 8
+    shift: Annotated[int, Field(ge=0, le=16)] = 2
+    degrees: Annotated[float, Field(ge=0, le=180)] = 10.0
+    mirror: bool = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_source(cls, table: Any) -> Any:
+        named = isinstance(table, dict) and table.get("name") in get_args(ImageSource)
+        return {"source": table["name"]} | table if named else table
+
+
 class Queries(Settings):
-    """What each model is asked beside the records themselves."""
+    """What a language model is asked beside the records themselves."""
 
     moments: bool = True
     lowercase: bool = True
@@ -65,29 +96,31 @@ class Queries(Settings):
 
 
 class Spec(Settings):
+    CATALOGUE: ClassVar[Mapping[str, Any]] = CLASSIFIER_SCORES
+    READINGS: ClassVar[tuple[str, ...]] = ()  # what the calibrators can read beside a record's score
+    SIMILARITY: ClassVar[str] = "Jaccard"
+
     title: str = "Four-world study"
+    task: TaskName
     base: str
     corpus: str
-    text_field: str = "text"
-    id_field: str = "id"
     targets: Annotated[int, Field(ge=2)]
+    candidates: Annotated[int, Field(ge=2)] | None = None  # that discovery chooses among; by default the targets
+    vulnerable: PositiveInt | None = None  # the targets that discovery chooses; by default half
     controls: NonNegativeInt = 0
     population: Annotated[int, Field(ge=1)] = 32
-    min_tokens: Annotated[int, Field(ge=8)] | None = None
-    dedup: Annotated[float, Field(ge=0.05, le=1)] | None = None
     seed: NonNegativeInt = 0
     alphas: Annotated[list[Annotated[float, Field(ge=1e-6, le=0.5)]], Field(min_length=1)] = [0.05, 0.01]
-    scores: list[str] = Field(default_factory=list)
-    calibrators: list[str] = Field(default_factory=list)
-    bands: list[Jaccard] = Field(default_factory=list)
-    transfers: list[Annotated[list[str], Pair]] = Field(default_factory=list)
+    scores: list[str] = []
+    calibrators: list[str] = []
+    bands: list[Share] = []
+    transfers: list[Annotated[list[str], Pair]] = []
     blocks: Blocks = Blocks()
-    queries: Queries = Queries()
-    recipe: Recipe = Recipe()
-    arms: Annotated[list[ArmSpec], Field(min_length=1)] = [ArmSpec(name="natural")]
+    recipe: Training
+    arms: list[Any]
 
     @model_validator(mode="after")
-    def _names_are_known(self) -> Self:
+    def _is_consistent(self) -> Self:
         arms = {arm.name: arm for arm in self.arms}
         if len(arms) < len(self.arms):
             raise ValueError("Two arms have one name. Rename one")
@@ -95,15 +128,75 @@ class Spec(Settings):
             if source not in arms or applied not in arms or not arms[applied].evaluate:
                 raise ValueError(f"transfers: {source!r} and {applied!r} must name arms, and the second be evaluated")
         if not any(arm.evaluate for arm in self.arms):
-            raise ValueError("No arm is evaluated. Set evaluate = true in one")
+            raise ValueError("No arm is evaluated. Give one with evaluate = true")
         if self.bands != sorted(set(self.bands)) or len(self.bands) == 1:
             raise ValueError("bands must be rising edges, such as [0.5, 0.8, 1.0]")
-        for key, names, known in (("scores", self.scores, SCORES), ("calibrators", self.calibrators, CALIBRATORS)):
+        if (self.candidates or self.vulnerable) and not self.blocks.discovery:
+            raise ValueError("candidates and vulnerable are for discovery. Set discovery = 1 or more under [blocks]")
+        if not (self.vulnerable or 0) <= self.targets <= self.drawn:
+            raise ValueError("vulnerable cannot exceed targets, nor targets candidates")
+        for key, names, known in (
+            ("scores", self.scores, self.CATALOGUE),
+            ("calibrators", self.calibrators, self.possible_calibrators),
+        ):
             if unknown := [name for name in names if name not in known]:
-                raise ValueError(f"{key}: {unknown[0]!r} is unknown. Choose from {', '.join(known)}")
+                raise ValueError(f"{key}: {unknown[0]!r} is unknown to this task. Choose from {', '.join(known)}")
         if lacking := [name for name in self.scores if name in self.unsupported_scores]:
             raise ValueError(f"The score {lacking[0]!r} needs {self.unsupported_scores[lacking[0]]} under [queries]")
+        for arm in self.arms:
+            self.recipe_of(arm)
         return self
+
+    def recipe_of(self, arm: ArmSpec) -> Training:
+        if shared := sorted(arm.recipe.keys() & {*self.recipe.FIXED_KEYS - {"width", "norm"}, "train_size"}):
+            raise ValueError(f"The arm {arm.name!r} changes {shared[0]}, which all arms share. Use [sweep] for it")
+        try:
+            return self.recipe.parse(self.recipe.model_dump() | arm.recipe, f"the recipe of the arm {arm.name!r}")
+        except InputError as error:
+            raise ValueError(str(error).removesuffix(".")) from error
+
+    @property
+    def drawn(self) -> int:
+        """The records that may become targets."""
+        return self.candidates or self.targets
+
+    @property
+    def possible_calibrators(self) -> list[str]:
+        return [name for name, own in CALIBRATORS.items() if own.reads in ("targets", *self.READINGS)]
+
+    @property
+    def unsupported_scores(self) -> dict[str, str]:
+        """Scores that the queries cannot give, each with the setting that would."""
+        return {}
+
+    @property
+    def score_names(self) -> list[str]:
+        return self.scores or [name for name in self.CATALOGUE if name not in self.unsupported_scores]
+
+    @property
+    def queries_per_record(self) -> int:
+        return 1
+
+    def revised(self, changes: Mapping[str, Any], source: str) -> Self:
+        """For another report on the same observations."""
+        return self.parse(self.model_dump() | dict(changes), source)
+
+
+class TextSpec(Spec):
+    text_field: str = "text"
+    id_field: str = "id"
+    label_field: str = "label"
+    min_tokens: Annotated[int, Field(ge=8)] | None = None
+    dedup: Annotated[float, Field(ge=0.05, le=1)] | None = None
+    queries: Queries = Queries()
+    recipe: Recipe = Recipe()
+    arms: list[TextArm] = [TextArm(name="natural")]
+
+
+class CausalSpec(TextSpec):
+    CATALOGUE: ClassVar[Mapping[str, Any]] = SCORES
+
+    task: Literal["causal_lm"] = "causal_lm"
 
     @property
     def neighbours(self) -> int:
@@ -112,7 +205,6 @@ class Spec(Settings):
 
     @property
     def unsupported_scores(self) -> dict[str, str]:
-        """Scores that these queries cannot give, each with the setting that would."""
         needs = [
             ("min_k_plus_plus", self.queries.moments, "moments = true"),
             ("lowercase", self.queries.lowercase, "lowercase = true"),
@@ -120,50 +212,34 @@ class Spec(Settings):
         ]
         return {score: setting for score, present, setting in needs if not present}
 
-    def block_ids(self, arm: ArmSpec) -> list[tuple[Role, int]]:
-        """Ids are interleaved, so that more blocks of one role change no other block."""
-        return [
-            (role, len(ROLES) * number + offset)
-            for offset, role in enumerate(ROLES)
-            for number in range(getattr(self.blocks, role) if arm.evaluate or role == "calibration" else 0)
-        ]
+    @property
+    def queries_per_record(self) -> int:
+        return 1 + self.queries.lowercase + self.neighbours
+
+    def revised(self, changes: Mapping[str, Any], source: str) -> Self:
+        """What the models were asked stays as it was."""
+        asked = self.queries.model_dump() | {"neighbours": self.neighbours}
+        return super().revised({**changes, "queries": asked}, source)
 
 
-Swept = dict[str, Any]
+class TextClassifierSpec(TextSpec):
+    READINGS: ClassVar[tuple[str, ...]] = ("family", "features")
+
+    task: Literal["text_classifier"]
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in table.items():
-        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+class ImageSpec(Spec):
+    READINGS: ClassVar[tuple[str, ...]] = ("views", "family", "features")
+    SIMILARITY: ClassVar[str] = "correlation"
+
+    task: Literal["image_classifier"]
+    population: Annotated[int, Field(ge=1)] = 256
+    recipe: ImageRecipe = ImageRecipe()
+    arms: list[ImageArm] = [ImageArm(name="faithful")]
 
 
-def _set(table: Any, keys: list[str], value: Any) -> None:
-    """A list of tables, such as the arms, gets the value in each."""
-    for own in table if isinstance(table, list) else [table]:
-        if len(keys) == 1:
-            own[keys[0]] = value
-        else:
-            _set(own.setdefault(keys[0], [{"name": "natural"}] if keys[0] == "arms" else {}), keys[1:], value)
-
-
-def read_study(path: Path) -> list[tuple[Swept, Spec]]:
-    """One study for each combination of the values under [sweep]."""
-    table = read_toml(path)
-    given = table.pop("sweep", {})
-    remedy = 'Under [sweep], write each setting with a list of values, such as "recipe.epochs" = [1, 2].'
-    sweep: dict[str, Any] = dict(_flatten(given)) if isinstance(given, dict) else {"sweep": None}
-    for key, values in sweep.items():
-        if not isinstance(values, list) or not values or key in ("alphas", "scores", "calibrators"):
-            raise InputError(f"{path}: {key!r} cannot be swept like this. {remedy}")
-    if (count := math.prod(map(len, sweep.values()))) > MAX_SWEPT:
-        raise InputError(f"{path}: the sweep makes {count} studies, and the limit is {MAX_SWEPT}. Shorten its lists.")
-    studies = []
-    for values in product(*sweep.values()):
-        swept, own = dict(zip(sweep, values, strict=True)), copy.deepcopy(table)
-        for key, value in swept.items():
-            try:
-                _set(own, key.split("."), value)
-            except (TypeError, AttributeError) as error:
-                raise InputError(f"{path}: the swept key {key!r} names no setting. {remedy}") from error
-        studies.append((swept, Spec.parse(own, str(path))))
-    return studies
+SPECS: dict[str, type[Spec]] = {
+    "causal_lm": CausalSpec,
+    "text_classifier": TextClassifierSpec,
+    "image_classifier": ImageSpec,
+}

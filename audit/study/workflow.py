@@ -7,11 +7,15 @@ from audit.folder import RunFolder
 from audit.preview import Preview
 from audit.report.study_files import study_files
 from audit.runner import Runner, open_store
+from audit.scores.classifier import ClassifierScore
 from audit.scores.text import Score
 from audit.study.analysis import analyse, check_own_scores
+from audit.study.file import read_study
+from audit.study.material.base import base_of
+from audit.study.preview import preview_study
 from audit.study.results import StudyResult
-from audit.study.run import base_of, preview_study, run_study
-from audit.study.spec import read_study
+from audit.study.run import run_study
+from audit.study.spec import TextSpec
 from shadows.executors import Executor, Progress
 from shadows.models.source import find_model
 from shadows.store import DEFAULT_WEIGHTS_GB
@@ -21,7 +25,7 @@ def study(
     *,
     spec: str | Path,
     out: str | Path,
-    own_scores: Mapping[str, Score] | None = None,
+    own_scores: Mapping[str, Score | ClassifierScore] | None = None,
     device: str = "auto",
     jobs: int | None = None,
     store: str | Path | None = None,
@@ -32,7 +36,8 @@ def study(
     path, folder = Path(spec), RunFolder(Path(out))
     studies = read_study(path)
     check_own_scores(own_scores or {})
-    executor = Executor.choose(find_model(base_of(studies[0][1], path)), device, jobs)
+    first = studies[0][1]
+    executor = Executor.choose(find_model(base_of(first, path)) if isinstance(first, TextSpec) else None, device, jobs)
     with folder.locked():
         run_study(path, studies, folder, Runner(executor, open_store(folder, store, keep_weights_gb), progress))
         result = analyse(folder, {}, own_scores or {})

@@ -1,6 +1,8 @@
 """The trial's decisions against its secrets."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -42,3 +44,9 @@ def tally(condition: str, secrets: Sequence[dict[str, World]], found: Sequence[O
             figure = {name: round(value, 4) for name, value in rate(flagged, resamples, worlds == world)}
             rows.append({"condition": condition, "decision": decision, "world": world.name} | figure)
     return rows
+
+
+def show(rows: Sequence[dict[str, Any]]) -> None:
+    for (condition, decision), own in groupby(rows, itemgetter("condition", "decision")):
+        cells = (f"{row['world']} {row['k']}/{row['n']}" for row in own)
+        print(f"({condition}) {decision:32}", *cells, sep="  ", flush=True)

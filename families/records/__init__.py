@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from families.errors import InputError
-from families.files import write_bytes
+from families.files import visible_files, write_bytes
 from families.records.formats import READERS, WRITERS, Row, fold, format_of
 
 MAX_RECORD_CHARACTERS = 10_000_000
@@ -27,6 +27,7 @@ class Fields:
 
     text: str = "text"
     id: str = "id"
+    label: str = "label"
 
 
 DEFAULT_FIELDS = Fields()
@@ -83,14 +84,18 @@ def field_of(record: Record, name: str) -> str:
     return _id(None if key is None else record.row[key], where)
 
 
+def labels_of(records: Sequence[Record], fields: Fields, source: str) -> list[tuple[str, str]]:
+    """Each record's label, and its place for messages."""
+    labels = [(field_of(record, fields.label), f"{source}, record {record.id!r}") for record in records]
+    if not any(label for label, _ in labels):
+        raise InputError(f"{source}: has no {fields.label!r} field. Name the one with the labels as the label field.")
+    return labels
+
+
 def _files(path: Path) -> Iterator[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
-    files = [path]
-    if path.is_dir():
-        visible = (f for f in path.rglob("*") if not any(p.startswith(".") for p in f.relative_to(path).parts))
-        files = sorted(f for f in visible if f.is_file() and f.name.lower() not in ("thumbs.db", "desktop.ini"))
-    for file in files:
+    for file in visible_files(path) if path.is_dir() else [path]:
         if format_of(file) not in READERS:
             raise InputError(
                 f"{file}: not a format that holds records. Use {', '.join(READERS)} (each may be gzipped)"

@@ -1,49 +1,82 @@
-"""The training loop that both paths share. It follows the transformers `Trainer`, step for step."""
+"""The training loop of every task and path. It follows the transformers `Trainer`, step for step."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
+from typing import Protocol, TypeVar
 
 import numpy as np
 import torch
 
 from families.errors import RunError
-from families.shingles import Tokens
-from shadows.engine.fast import FastPath
-from shadows.engine.plain import PlainPath
-from shadows.recipe import Recipe
+from shadows.recipe import Training
+
+T = TypeVar("T")
+T_contra = TypeVar("T_contra", contravariant=True)
+Losses = Callable[[Sequence[T]], torch.Tensor]  # one for each record
 
 
-def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
+class Path(Protocol[T_contra]):
+    def parameters(self) -> list[torch.nn.Parameter]: ...
+
+    def backward(self, batch: Sequence[T_contra], /) -> torch.Tensor:
+        """Set the gradients of the batch's loss, and return that loss."""
+
+    def finish(self, decay: float) -> None:
+        """Leave the model whole. `decay` is the product of every step's weight decay."""
+
+
+def _cosine(start: float, end: float, done: float) -> float:
+    return end + (start - end) * (1 + math.cos(math.pi * done)) / 2
+
+
+def _one_cycle(step: int, steps: int) -> float:
+    """The defaults of torch's OneCycleLR. Momentum does not cycle."""
+    peak = 0.3 * steps - 1
+    if step < peak:
+        return _cosine(1 / 25, 1, step / peak)
+    return _cosine(1, 1 / 25 / 1e4, (step - peak) / (steps - 1 - peak))
+
+
+def learning_rate(recipe: Training, step: int, steps: int) -> float:
     if step < recipe.warmup_steps:
         return recipe.learning_rate * step / recipe.warmup_steps
-    done = (step - recipe.warmup_steps) / (steps - recipe.warmup_steps)
-    factor = {"linear": 1 - done, "cosine": (1 + math.cos(math.pi * done)) / 2, "constant": 1}[recipe.schedule]
-    return recipe.learning_rate * factor
+    step, steps = step - recipe.warmup_steps, steps - recipe.warmup_steps
+    done = step / steps
+    factors = {"linear": 1 - done, "cosine": _cosine(1, 0, done), "constant": 1, "one-cycle": _one_cycle(step, steps)}
+    return recipe.learning_rate * factors[recipe.schedule]
 
 
-def _batches(records: Sequence[Tokens], size: int, rng: np.random.Generator) -> Iterator[list[Tokens]]:
+def shuffled_batches(records: Sequence[T], size: int, seed: int) -> Iterator[list[T]]:
+    rng = np.random.default_rng(seed)
     while True:
         order = rng.permutation(len(records))
         for start in range(0, len(order), size):
             yield [records[index] for index in order[start : start + size]]
 
 
-def fit(path: FastPath | PlainPath, records: Sequence[Tokens], recipe: Recipe, seed: int) -> list[float]:
-    """Train in place, and return each step's loss."""
+def _optimizer(parameters: list[torch.nn.Parameter], recipe: Training) -> torch.optim.Optimizer:
+    groups = [
+        {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms
+    ]
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=recipe.momentum, fused=True)
+    return torch.optim.AdamW(groups, betas=(recipe.adam_beta1, recipe.adam_beta2), eps=recipe.adam_epsilon, fused=True)
+
+
+def fit(
+    path: Path[T],
+    batches: Iterator[Sequence[T]],
+    steps: int,
+    recipe: Training,
+    stop: Callable[[int], bool] | None = None,
+) -> list[float]:
+    """Train in place, and return each step's loss. `stop` is asked after each step, and given the steps done."""
     parameters = path.parameters()
-    optimizer = torch.optim.AdamW(
-        [
-            {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},  # biases and norms
-        ],
-        betas=(recipe.adam_beta1, recipe.adam_beta2),
-        eps=recipe.adam_epsilon,
-        fused=True,
-    )
-    steps = recipe.steps(len(records))
+    optimizer = _optimizer(parameters, recipe)
     losses, decay = [], 1.0
-    for step, batch in enumerate(islice(_batches(records, recipe.batch_size, np.random.default_rng(seed)), steps)):
+    for step, batch in enumerate(islice(batches, steps)):
         losses.append(float(path.backward(batch)))
         norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.max_grad_norm or math.inf, foreach=True)
         if not math.isfinite(losses[-1] + float(norm)):
@@ -56,6 +89,8 @@ def fit(path: FastPath | PlainPath, records: Sequence[Tokens], recipe: Recipe, s
             group["lr"] = rate
         optimizer.step()
         decay *= 1 - rate * recipe.weight_decay
+        if stop and stop(step + 1):
+            break
     path.finish(decay)
     optimizer.zero_grad()
     return losses

@@ -3,17 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 import torch
+from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from families.shingles import Tokens
 from shadows.models.loading import Model
 
 
-def _padded(batch: Sequence[Tokens], device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """Token ids and their mask. Padding goes on the right and is masked by length, never by token."""
-    ids = pad_sequence([torch.tensor(record) for record in batch], batch_first=True)
+def model_inputs(model: Model, batch: Sequence[Tokens], pad: int = 0) -> dict[str, torch.Tensor]:
+    """Padding goes on the right and is masked by length, never by token."""
+    ids = pad_sequence([torch.tensor(record) for record in batch], batch_first=True, padding_value=pad)
     mask = torch.arange(ids.shape[1]) < torch.tensor([len(record) for record in batch])[:, None]
-    return ids.to(device), mask.to(device)
+    return {"input_ids": ids.to(model.device), "attention_mask": mask.long().to(model.device)}
 
 
 class PlainPath:
@@ -27,11 +28,11 @@ class PlainPath:
 
     def backward(self, batch: Sequence[Tokens]) -> torch.Tensor:
         """Set the gradients of the batch's mean token loss, and return that loss."""
-        ids, mask = _padded(batch, self._model.device)
+        inputs = model_inputs(self._model, batch)
         self._model.zero_grad()
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=self._autocast):
-            labels = ids.masked_fill(~mask, -100)
-            loss = self._model(input_ids=ids, attention_mask=mask.long(), labels=labels, use_cache=False).loss
+        with torch.autocast(self._model.device.type, torch.bfloat16, enabled=self._autocast):
+            labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, -100)
+            loss = self._model(**inputs, labels=labels, use_cache=False).loss
         loss.backward()
         return loss.detach()
 
@@ -41,7 +42,12 @@ class PlainPath:
 
 def plain_logits(model: Model, batch: Sequence[Tokens]) -> Iterator[torch.Tensor]:
     """(positions, vocabulary) for each token that has a predecessor, a record at a time."""
-    ids, mask = _padded(batch, model.device)
-    logits = model(input_ids=ids, attention_mask=mask.long(), use_cache=False).logits
+    logits = model(**model_inputs(model, batch), use_cache=False).logits
     for row, record in zip(logits, batch, strict=True):
         yield row[: len(record) - 1]
+
+
+def record_losses(model: Model, batch: Sequence[Tokens]) -> torch.Tensor:
+    """Each record's mean token loss."""
+    pairs = zip(plain_logits(model, batch), batch, strict=True)
+    return torch.stack([cross_entropy(logits, torch.tensor(own[1:], device=model.device)) for logits, own in pairs])

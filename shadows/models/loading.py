@@ -1,13 +1,18 @@
-"""Loading a causal LM in float32, whole or not at all."""
+"""Loading a Hugging Face model in float32, whole or not at all."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from safetensors import SafetensorError
 
 from families.errors import InputError
+from shadows.engine.defences import set_dropout
+from shadows.models.source import ModelSource
+from shadows.recipe import Recipe
 
 Model = Any  # a transformers.PreTrainedModel
 
@@ -19,19 +24,78 @@ def load_config(folder: Path) -> Any:
         raise InputError(f"{folder}: config.json cannot be used ({error}). Save the model again.") from error
 
 
-def load_causal_lm(folder: Path) -> Model:
+def context_tokens(source: ModelSource) -> int | None:
+    return getattr(load_config(source.folder).get_text_config(), "max_position_embeddings", None)
+
+
+def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
+    """Refuse a model that cannot read the records that it will be given."""
+    config, context = load_config(source.folder).get_text_config(), context_tokens(source)
+    if context and tokens > context:
+        raise InputError(
+            f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "
+            f"{tokens}. Lower them."
+        )
+    if config.vocab_size < vocabulary_size:
+        raise InputError(
+            f"{source.name}: knows {config.vocab_size} tokens, and the base model's tokenizer has {vocabulary_size}. "
+            "Give a model and a base that share a tokenizer."
+        )
+
+
+def _load(kind: Any, folder: Path, what: str, **options: Any) -> tuple[Model, list[str]]:
+    """The model, and the weights that transformers drew at random because the files lack them."""
     transformers.logging.disable_progress_bar()
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # the callers judge what is missing
     try:
         # Checkpoints are often float16, in which one AdamW step gives non-finite weights.
-        model, info = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
+        options |= {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+        model, info = kind.from_pretrained(folder, output_loading_info=True, **options)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{folder}: does not load as a causal LM ({cause}). Check that the copy is whole.") from error
-    if info["missing_keys"]:  # transformers would draw them at random
-        missing = sorted(info["missing_keys"])
+        raise InputError(f"{folder}: does not load as {what} ({cause}). Check that the copy is whole.") from error
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+    return model, sorted([*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])])
+
+
+def _check_whole(folder: Path, missing: list[str]) -> None:
+    if missing:
         raise InputError(f"{folder}: {len(missing)} weights are missing, such as {missing[0]}. Save the whole model.")
+
+
+def load_classifier(folder: Path, classes: int, *, new_head: bool) -> Model:
+    options = {"num_labels": classes, "ignore_mismatched_sizes": True} if new_head else {}
+    model, missing = _load(transformers.AutoModelForSequenceClassification, folder, "a classifier", **options)
+    body = [name for name in missing if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name]
+    _check_whole(folder, body if new_head else missing)
+    if model.config.pad_token_id is None:
+        model.config.pad_token_id = int(np.ravel(model.config.eos_token_id or 0)[0])
+    return model
+
+
+def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model:
+    """With the recipe's random weights, dropout and adapters. A new head is trained beside the adapters."""
+    if recipe is None:
+        return model
+    if recipe.from_scratch:
+        model = kind.from_config(model.config, dtype=torch.float32)
+    set_dropout(model, recipe, name)
+    if recipe.lora:
+        from peft import LoraConfig, inject_adapter_in_model
+
+        lora, has_new_head = recipe.lora, model.get_output_embeddings() is None
+        config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules="all-linear")
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects it for GPT-2's layers
+            inject_adapter_in_model(config, model.base_model if has_new_head else model)
+    return model
+
+
+def load_causal_lm(folder: Path) -> Model:
+    model, missing = _load(transformers.AutoModelForCausalLM, folder, "a causal LM")
+    _check_whole(folder, missing)
     with torch.no_grad():
         first, second = model(input_ids=torch.tensor([[1, 2, 3], [1, 2, 4]])).logits[:, :2]
     if not torch.isfinite(first).all():

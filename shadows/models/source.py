@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from families.errors import InputError
-from families.files import file_sha256
+from families.files import file_sha256, read_text
 from shadows.design import digest
+from shadows.tasks import TaskName
 
 # Never *.bin or *.py: the model may come from the other side.
 TOKENIZER_FILES = ["*.json", "*.txt", "*.model"]
@@ -17,6 +18,38 @@ class ModelSource:
     name: str  # as the user gave it
     folder: Path
     sha256: str  # of the configuration and the weights
+    task: TaskName = "causal_lm"
+    classes: int = 0
+
+    @property
+    def key(self) -> str:
+        return digest(self.sha256, self.task, self.classes) if self.classes else self.sha256
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self.folder.glob("*.safetensors"))
+
+
+@dataclass(frozen=True)
+class Network:
+    """An architecture for images, and perhaps a file of its weights. A recipe completes it."""
+
+    name: str
+    classes: int
+    weights: Path | None = None
+    sha256: str = ""  # of the weights
+    task: TaskName = "image_classifier"
+
+    @property
+    def key(self) -> str:
+        return digest(self.name.lower(), self.classes, self.sha256)
+
+    @property
+    def checkpoint_bytes(self) -> int:
+        return self.weights.stat().st_size if self.weights else 0
+
+
+Source = ModelSource | Network
 
 
 def model_folder(name: str, patterns: list[str]) -> Path:
@@ -50,3 +83,9 @@ def find_model(name: str) -> ModelSource:
             "save the model again as safetensors."
         )
     return ModelSource(name, folder, digest([file_sha256(path) for path in [folder / "config.json", *weights]]))
+
+
+def saved_task(name: str) -> TaskName:
+    """What the configuration of a Hugging Face model says that it is. `find_model` explains a missing one."""
+    config = model_folder(name, ["config.json"]) / "config.json"
+    return "text_classifier" if config.is_file() and "ForSequenceClassification" in read_text(config) else "causal_lm"

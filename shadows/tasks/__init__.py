@@ -1,1 +1,27 @@
-"""The kinds of model that can be trained and observed."""
+"""The kinds of model that can be trained and observed. Each is a module of this package."""
+
+from importlib import import_module
+from typing import Any, Literal, Protocol, cast
+
+TaskName = Literal["causal_lm", "text_classifier", "image_classifier"]
+
+
+class Task(Protocol):
+    """Sources, recipes, records and observations are each of the task's own type."""
+
+    def size(self, base: str, recipe: Any) -> tuple[int, int]:
+        """The parameters, and the operations of a forward pass over one record. Fetches no weights."""
+
+    def start(self, source: Any, recipe: Any, seed: int, device: str) -> Any:
+        """The model as it is before training, in eval mode."""
+
+    def train(self, model: Any, shadow: Any, recipe: Any) -> list[float]:
+        """Train in place, and return each step's loss."""
+
+    def observe(self, model: Any, query_set: Any, recipe: Any = None) -> Any:
+        """Rule 10: in float32, whatever precision trained the model. The recipe may defend the output."""
+
+
+def load_task(name: TaskName) -> Task:
+    """Imports torch."""
+    return cast(Task, import_module(f"{__name__}.{name}"))

@@ -1,45 +1,25 @@
 """Training and observing a causal language model."""
 
 import copy
-import warnings
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
-from families.errors import InputError, RunError
+from families.errors import RunError
 from families.shingles import Tokens
 from shadows.design import Shadow
+from shadows.engine.defences import fit_defended, served
 from shadows.engine.fast import FastPath, fast_logits, fits_fast_path
-from shadows.engine.loop import fit
-from shadows.engine.plain import PlainPath, plain_logits
-from shadows.models.loading import Model, load_causal_lm, load_config
-from shadows.models.source import ModelSource
+from shadows.engine.plain import PlainPath, plain_logits, record_losses
+from shadows.models.loading import Model, load_causal_lm, load_config, prepared
+from shadows.models.source import ModelSource, model_folder
 from shadows.observations import Arrays, Observation, QuerySet
 from shadows.recipe import Recipe
 
 OBSERVE_BATCH_TOKENS = 1024
-
-
-def context_tokens(source: ModelSource) -> int | None:
-    return getattr(load_config(source.folder).get_text_config(), "max_position_embeddings", None)
-
-
-def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
-    """Refuse a model that cannot read the records that it will be given."""
-    config, context = load_config(source.folder).get_text_config(), context_tokens(source)
-    if context and tokens > context:
-        raise InputError(
-            f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "
-            f"{tokens}. Lower them."
-        )
-    if config.vocab_size < vocabulary_size:
-        raise InputError(
-            f"{source.name}: knows {config.vocab_size} tokens, and the base model's tokenizer has {vocabulary_size}. "
-            "Give a model and a base that share a tokenizer."
-        )
 
 
 @lru_cache(maxsize=1)
@@ -48,42 +28,29 @@ def _pristine(source: ModelSource) -> Model:
     return load_causal_lm(source.folder)
 
 
+def size(base: str, recipe: Recipe) -> tuple[int, int]:
+    with torch.device("meta"):
+        model = AutoModelForCausalLM.from_config(load_config(model_folder(base, ["config.json"])))
+    multiplied = model.num_parameters(exclude_embeddings=True)
+    if model.get_output_embeddings().weight is model.get_input_embeddings().weight:
+        multiplied += model.get_output_embeddings().weight.numel()
+    return model.num_parameters(), 2 * multiplied * recipe.max_tokens
+
+
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
-    """The model as it is before training by the recipe; with no recipe, as it was saved."""
+    """With no recipe, the model as it was saved."""
     pristine = _pristine(source)
     torch.manual_seed(seed)
-    if recipe and recipe.from_scratch:
-        model = AutoModelForCausalLM.from_config(copy.deepcopy(pristine.config), dtype=torch.float32)
-    else:
-        model = copy.deepcopy(pristine)
-    if recipe and recipe.lora:
-        from peft import LoraConfig, inject_adapter_in_model
-
-        lora = recipe.lora
-        config = LoraConfig(r=lora.rank, lora_alpha=lora.alpha, lora_dropout=lora.dropout, target_modules="all-linear")
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "fan_in_fan_out")  # peft corrects it for GPT-2's layers
-            model = inject_adapter_in_model(config, model)
-    return model.to(device).eval()
+    return prepared(copy.deepcopy(pristine), AutoModelForCausalLM, recipe, source.name).to(device).eval()
 
 
-def train(model: Model, shadow: Shadow, recipe: Recipe) -> list[float]:
-    """Fine-tune in place, and return each step's loss."""
+def train(model: Model, shadow: Shadow[Tokens], recipe: Recipe) -> list[float]:
     bfloat16 = recipe.precision == "bfloat16"
-    fast = recipe.engine == "auto" and fits_fast_path(model, max(map(len, shadow.records)))
+    # The fast path holds weights outside the model until it finishes, and decays unused rows as AdamW does.
+    ordinary = recipe.optimizer == "adamw" and not (recipe.privacy or recipe.early_stopping)
+    fast = recipe.engine == "auto" and ordinary and fits_fast_path(model, max(map(len, shadow.records)))
     path = FastPath(model, shadow.records, bfloat16=bfloat16) if fast else PlainPath(model, bfloat16=bfloat16)
-    model.train()
-    losses = fit(path, shadow.records, recipe, shadow.seed)
-    model.eval()
-    return losses
-
-
-def trained_weights(model: Model) -> Arrays:
-    return {name: p.detach().cpu().numpy() for name, p in model.named_parameters() if p.requires_grad}
-
-
-def restore(model: Model, weights: Arrays) -> None:
-    model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()}, strict=False)
+    return fit_defended(model, path, partial(record_losses, model), shadow, recipe)
 
 
 def _batches(queries: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
@@ -111,15 +78,14 @@ def summarise(logits: torch.Tensor, labels: torch.Tensor, *, moments: bool) -> A
 
 
 @torch.no_grad()
-def observe(model: Model, query_set: QuerySet) -> Observation:
-    """Rule 10: always in float32, whatever precision trained the model."""
+def observe(model: Model, query_set: QuerySet[Tokens], recipe: Recipe | None = None) -> Observation:
     queries = query_set.queries
     logits_of = fast_logits if fits_fast_path(model, max(map(len, queries))) else plain_logits
     parts = []
     for batch in _batches(queries):
         labels = torch.tensor([token for query in batch for token in query[1:]], device=model.device)
         for logits in logits_of(model, batch):
-            parts.append(summarise(logits, labels[: len(logits)], moments=query_set.moments))
+            parts.append(summarise(served(logits, recipe), labels[: len(logits)], moments=query_set.moments))
             labels = labels[len(logits) :]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     offsets = np.cumsum([0] + [len(query) - 1 for query in queries])

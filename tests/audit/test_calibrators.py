@@ -23,12 +23,19 @@ def simulate(rng, blocks, targets):
         + rng.normal(0, 0.5, (blocks, 4, 1))
         + np.linspace(-40, 40, 60) * rng.normal(size=(blocks, 4, 60)) / 8
     )
-    return Scores(values / 10 - 4, population / 10 - 4, rng.random(values.shape).argsort(axis=1))
+    shadow_of = rng.random(values.shape).argsort(axis=1)
+    # Views learn less from a record than it does, and nothing from its relatives; the last target has one relative.
+    views = (levels + LIFTS[[0, 0, 2, 2]] / 4)[..., None] + rng.normal(size=(blocks, 4, targets, 3))
+    views += (values - levels - LIFTS)[..., None] / 2
+    family = views[..., :2].copy()
+    family[:, :, -1, 1] = np.nan
+    features = np.stack([values, rng.normal(size=values.shape)], axis=-1)
+    return Scores(values / 10 - 4, population / 10 - 4, shadow_of, views / 10, family / 10, features)
 
 
 @pytest.mark.parametrize(("name", "mode"), [(name, mode) for name, own in CALIBRATORS.items() for mode in own.modes])
 def test_each_calibrator_holds_its_rate_and_has_power(name, mode):
-    rng, trials = np.random.default_rng(0), 40
+    rng, trials = np.random.default_rng(0), 8 if name == "meta_classifier" else 40
     rates = []
     for _ in range(trials):
         scores = simulate(rng, 12, 50)

@@ -27,7 +27,7 @@ def target(number):
         return Target(passages=(tokens,))
     passages = (tokens[: -KNOWN_GAPS[number]],)
     return Target(
-        passages=(tokens,), relatives=(Relative(id="r", source="mined", jaccard=0.8, text="", passages=passages),)
+        passages=(tokens,), relatives=(Relative(id="r", source="mined", similarity=0.8, text="", passages=passages),)
     )
 
 

@@ -12,6 +12,7 @@ from audit.calibrators import lira, rmia, tails
 from audit.calibrators.catalogue import CALIBRATORS, Mode, Scores
 from audit.metrics.bootstrap import Resamples
 from audit.metrics.separation import advantage, auc, effects
+from audit.scores.classifier import CLASSIFIER_SCORES, Prediction
 from audit.scores.text import SCORES, Answer
 from shadows.design import World
 from shadows.tasks.causal_lm import summarise
@@ -53,6 +54,11 @@ def compute(method, given):
         case "lira_online" | "lira_offline":
             tables = with_queries(given, "observed", *(side for side in ("in", "out") if side in given))
             return getattr(lira, method)(*tables, given["variance"]).mean(axis=0)
+        case "classifier_scores":
+            prediction = Prediction(np.array([given["logits"]]), np.array([given["label"]]))
+            return {name: own(prediction)[0] for name, own in CLASSIFIER_SCORES.items()}
+        case "lira_full_covariance":
+            return lira.lira_full_covariance(s[None], *(np.array(given[side])[:, None] for side in ("in", "out")))
         case "rmia_online" | "rmia_offline":
             names = [n for n in ("observed", "in", "out", "population_observed", "population_shadows") if n in given]
             return getattr(rmia, method)(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import fourworld
-from audit.study.run import crowded_arms
-from audit.study.spec import read_study
+from audit.study.file import read_study
+from audit.study.preview import crowded_arms
 
 STUDY = """
 base = "{base}"

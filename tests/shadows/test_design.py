@@ -43,7 +43,7 @@ def test_packing_and_offsets_lose_no_token():
 
 def test_lists_in_a_recipe_multiply(tmp_path):
     (tmp_path / "r.toml").write_text("epochs = [1, 2]\npacking = [false, true]")
-    assert [recipe.steps(16) for recipe in read_recipes(tmp_path / "r.toml")] == [2, 2, 4, 4]
+    assert [recipe.steps(16) for recipe in read_recipes(tmp_path / "r.toml", Recipe)] == [2, 2, 4, 4]
 
 
 @pytest.mark.parametrize(
@@ -60,4 +60,4 @@ def test_lists_in_a_recipe_multiply(tmp_path):
 def test_a_bad_recipe_is_explained(tmp_path, content, message):
     (tmp_path / "r.toml").write_text(content)
     with pytest.raises(InputError, match=message):
-        read_recipes(tmp_path / "r.toml")
+        read_recipes(tmp_path / "r.toml", Recipe)

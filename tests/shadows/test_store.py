@@ -5,7 +5,7 @@ from shadows.design import Shadow
 from shadows.executors import Executor
 from shadows.jobs import Job
 from shadows.models.source import find_model
-from shadows.observations import QuerySet
+from shadows.observations import Observation, QuerySet
 from shadows.recipe import Recipe
 from shadows.store import Store
 from shadows.tasks import causal_lm
@@ -22,7 +22,7 @@ def trained(monkeypatch):
 
 
 def jobs(base, records=RECORDS, queries=RECORDS):
-    return [Job(find_model(base), QuerySet.of(queries), (Recipe(), Shadow(records, seed))) for seed in range(3)]
+    return [Job(find_model(base), QuerySet.of(queries), Recipe(), Shadow(records, seed)) for seed in range(3)]
 
 
 def test_only_a_damaged_shadow_is_trained_again(tiny_base, tmp_path, trained):
@@ -51,4 +51,5 @@ def test_kept_weights_answer_a_new_query(tiny_base, tmp_path, trained):
     Executor("cpu", 1).run(first, store)
     Executor("cpu", 1).run(second, store)
     assert len(trained) == 3
-    assert store.observation(second[0].key).log_probs == pytest.approx(store.observation(first[0].key)[0].log_probs)
+    before, after = (Observation(**store.observation(work[0].key)) for work in (first, second))
+    assert after.log_probs == pytest.approx(before[0].log_probs)

@@ -1,5 +1,6 @@
 """From statistics to a p-value against each rival proposition."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 from audit.calibrators.tails import predictive_p, rank_p
 from audit.claims.arms import Arm
 from audit.claims.evidence.profile import Profile, Statistics
-from audit.claims.evidence.readings import Layout, Readings, Shadows, Values
+from audit.claims.evidence.readings import Layout, Shadows, Values
 from shadows.design import World
 
 MANY_RELATIVES = (Arm.PAIR, Arm.REPEATED, Arm.SEVERAL)  # these may hide a gap, but they teach the rest too well
@@ -26,8 +27,12 @@ class PValues:
     ordinary: Values  # clean-reference LiRA on the loss
     worst_case: Values  # the same score against both H00 and H01
 
+    def flags(self, alpha: float) -> list[NDArray[np.bool_]]:
+        """Whether the audit attributes, whether it rejects H00, and whether the ordinary audit does."""
+        return [own <= alpha for own in (np.max([self.nothing, *self.arms.values()], 0), self.nothing, self.ordinary)]
 
-def _own_tail(observed: Values, null: Values, counted: NDArray[np.bool_]) -> Values:
+
+def own_tail(observed: Values, null: Values, counted: NDArray[np.bool_]) -> Values:
     """Each target against its own blocks. With under two of them nothing can be rejected."""
     p = np.ones_like(observed)
     for target in np.flatnonzero(counted.sum(axis=0) >= 2):
@@ -55,7 +60,7 @@ class Calibration:
     def gap_p(self, unbroken: Values) -> Values:
         """A document's statistic has a scale of its own, so it must also stand out from its own made-up relatives."""
         documents = self.layout.sizes > 1
-        own = _own_tail(unbroken, self.null.unbroken[:, World.H01], (self.shadows.arms == Arm.SINGLE) & documents)
+        own = own_tail(unbroken, self.null.unbroken[:, World.H01], (self.shadows.arms == Arm.SINGLE) & documents)
         return np.maximum(self._pooled_gap_p(unbroken), own * documents)
 
     def _once(self, unbroken: Values, strength: Values) -> Values:
@@ -65,7 +70,7 @@ class Calibration:
     def test(self, found: Statistics) -> PValues:
         null, arms = self.null, self.shadows.arms
         has_known = np.array([bool(target.relatives) for target in self.layout.targets])
-        known = _own_tail(found.novel, null.novel[:, World.H01], arms == Arm.KNOWN) * has_known
+        known = own_tail(found.novel, null.novel[:, World.H01], arms == Arm.KNOWN) * has_known
         once = self._once(found.unbroken, found.strength)
         null_once = self._once(null.unbroken[:, World.H01], null.strength[:, World.H01])
         many = {arm: rank_p(once, self._pooled(null_once, arm)) for arm in MANY_RELATIVES}
@@ -74,12 +79,11 @@ class Calibration:
             nothing=predictive_p(found.whole, null.whole[:, World.H00]),
             arms={Arm.KNOWN: known, Arm.SINGLE: self.gap_p(found.unbroken)} | many,
             ordinary=ordinary,
-            worst_case=np.maximum(ordinary, _own_tail(found.loss, null.loss[:, World.H01], self.shadows.nearest_arm)),
+            worst_case=np.maximum(ordinary, own_tail(found.loss, null.loss[:, World.H01], self.shadows.nearest_arm)),
         )
 
 
-def largest_p(calibrations: list[Calibration], readings: Readings) -> PValues:
+def largest_of(each: Sequence[PValues]) -> PValues:
     """Where the recipe is not known, each proposition gets the recipe under which it fares best."""
-    each = [own.test(own.profile.statistics(readings)) for own in calibrations]
     plain = {name: np.max([getattr(p, name) for p in each], axis=0) for name in ("nothing", "ordinary", "worst_case")}
     return PValues(arms={arm: np.max([p.arms[arm] for p in each], axis=0) for arm in Arm}, **plain)

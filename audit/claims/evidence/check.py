@@ -11,15 +11,17 @@ LEVEL = 0.002  # of each side of each measure
 # standard deviations. So a model is outside only if it is also this far below or above their mean, as a share of
 # the unit that `measures` gives each. Set on the development half of the proving ground.
 TOLERANCES = {
-    "mean gain of the controls": (0.25, 0.25),
-    "spread of the controls' gain": (0.15, 0.08),
+    "mean {} of the controls": (0.25, 0.25),
+    "spread of the controls' {}": (0.15, 0.08),
     "distance from the shadows' mean": (np.inf, 0.3),
     "lead of the known members": (0.25, 0.25),
 }
 
 
-def measures(model: Values, shadows: Values, model_members: Values, shadow_members: Values) -> list[Measure]:
-    """Per-token gains over the base model: (tokens,) and (shadows, tokens), on controls and then on known members."""
+def measures(
+    model: Values, shadows: Values, model_members: Values, shadow_members: Values, what: str = "gain"
+) -> list[Measure]:
+    """Tokens' gains over the base, or records' margins: (n,) and (shadows, n), on controls and on known members."""
     gains, count = np.vstack([model, shadows]), len(shadows)
     # A shadow is part of the mean, and lies nearer to it than a new model would.
     scale = np.append(np.sqrt(count / (count + 1)), np.full(count, np.sqrt(count / (count - 1))))
@@ -34,5 +36,5 @@ def measures(model: Values, shadows: Values, model_members: Values, shadow_membe
         higher, lower = predictive_p(own, null), predictive_p(-own, -null)
         departure = own - null.mean()
         outside = (higher <= LEVEL and departure > above * unit) or (lower <= LEVEL and -departure > below * unit)
-        found.append(Measure(name=name, model=own, low=null.min(), high=null.max(), outside=bool(outside)))
+        found.append(Measure(name=name.format(what), model=own, low=null.min(), high=null.max(), outside=bool(outside)))
     return found

@@ -6,13 +6,12 @@ import numpy as np
 
 from audit.calibrators.catalogue import Mode
 from audit.calibrators.lira import lira_online
-from audit.claims.arms import Arm
 from audit.claims.case import Claim
 from audit.claims.evidence.group import Group
-from audit.claims.evidence.rates import of_target, rates
+from audit.claims.evidence.rates import common_evidence
 from audit.claims.evidence.readings import Readings, log_odds
-from audit.claims.results import Comparison, Distribution, Evidence, Rival, Token
-from audit.metrics.bootstrap import Estimate, Resamples, lr_plus
+from audit.claims.results import Distribution, Evidence, Rival, Token
+from audit.metrics.bootstrap import Estimate, Resamples
 from audit.metrics.separation import effects
 from shadows.design import World
 
@@ -27,7 +26,6 @@ class Examination:
         self._p = group.test(model)
         self._statistics = self._first.profile.statistics(model)
         self._token_evidence = self._first.profile.centred(model).evidence(log_odds(model.targets))
-        self._resamples = Resamples.draw(len(group.held_out.arms), [0])
 
     def _distributions(self, place: int, has_known: bool) -> dict[str, Distribution]:
         return {
@@ -60,30 +58,15 @@ class Examination:
         return lira, effects(near, Resamples.draw(len(near), [0])).get("rexact")
 
     def evidence(self, claim: Claim, place: int, rivals: Sequence[Rival]) -> Evidence:
-        group, p = self._group, self._p
-        has_known = bool(group.layout.targets[place].relatives)
-        p_values = {"H00": p.nothing[place]} | {
-            arm.value: own[place] for arm, own in p.arms.items() if has_known or arm is not Arm.KNOWN
-        }
-        if claim.twins:  # a relative that the tested tokens cannot tell from the claim
-            p_values[Arm.KNOWN.value] = 1.0
-        decisions, resolution = of_target(group.held_out, place), group.resolutions[place]
-        lira, rexact = self._on_the_loss(place)
-        ordinary, worst_case = (
-            Comparison(flagged=bool(own[place] <= group.alpha), p_value=own[place])
-            for own in (p.ordinary, p.worst_case)
-        )
+        group, lira, rexact = self._group, *self._on_the_loss(place)
+        known, resolution = bool(group.layout.targets[place].relatives), group.resolutions[place]
         return Evidence(
-            p_values=p_values,
+            **common_evidence(self._p, group.held_out, place, group.alpha, has_known=known, has_twin=bool(claim.twins)),
             resolution_tokens=int(resolution) if np.isfinite(resolution) else None,
-            novel_tokens=int(group.novel_tokens[place]) if has_known else None,
-            ordinary=ordinary,
-            worst_case=worst_case,
+            novel_tokens=int(group.novel_tokens[place]) if known else None,
             lira=lira,
-            rates=rates(decisions, self._resamples),
-            lr_plus=lr_plus(decisions.attribute[:, World.H10], decisions.attribute[:, World.H01], self._resamples),
             rexact=rexact,
-            distributions=self._distributions(place, has_known),
+            distributions=self._distributions(place, known),
             tokens=self._tokens(claim, place),
             rivals=tuple(rivals),
         )

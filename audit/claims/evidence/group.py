@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audit.claims.arms import Arm
-from audit.claims.evidence.calibration import Calibration, PValues, largest_p
+from audit.claims.evidence.calibration import Calibration, PValues, largest_of
 from audit.claims.evidence.readings import Layout, Readings, Shadows
 from audit.claims.evidence.resolution import resolutions
 
@@ -27,6 +27,12 @@ class Decisions:
     arms: NDArray[np.str_]  # (blocks, targets)
 
 
+def folds_of(blocks: Sequence[int]) -> list[list[Flags]]:
+    """For each fold, which of each recipe's blocks it holds."""
+    folds = min(FOLDS, *blocks)
+    return [[np.arange(count) * folds // count == fold for count in blocks] for fold in range(folds)]
+
+
 class Group:
     def __init__(self, layout: Layout, shadows: Sequence[Shadows], alpha: float, arms: Sequence[Arm]) -> None:
         """`shadows` holds one entry for each recipe that the controls allow."""
@@ -39,7 +45,7 @@ class Group:
 
     def test(self, readings: Readings, calibrations: list[Calibration] | None = None) -> PValues:
         """No p-value is given against a relative that lies within the resolution."""
-        p = largest_p(calibrations or self.calibrations, readings)
+        p = largest_of([own.test(own.profile.statistics(readings)) for own in calibrations or self.calibrations])
         beyond = {Arm.KNOWN: self.too_close, Arm.SINGLE: np.isinf(self.resolutions)}
         arms = {arm: np.maximum(p.arms[arm], beyond.get(arm, 0)) for arm in self.arms}
         return PValues(p.nothing, arms, p.ordinary, p.worst_case)
@@ -48,14 +54,11 @@ class Group:
     def held_out(self) -> Decisions:
         """Rule 7: each shadow is audited as the model is, by a calibration on the other folds."""
         everything = [own.shadows for own in self.calibrations]
-        folds = min(FOLDS, *map(len, everything))
         parts = []
-        for fold in range(folds):
-            held = [np.arange(len(shadows)) * folds // len(shadows) == fold for shadows in everything]
+        for held in folds_of(list(map(len, everything))):
             pairs = list(zip(everything, held, strict=True))
             calibrations = [Calibration(self.layout, shadows[~own], self.alpha) for shadows, own in pairs]
             for judged in (shadows[own] for shadows, own in pairs):
-                p = self.test(judged.readings, calibrations)
-                values = (np.max([p.nothing, *p.arms.values()], axis=0), p.nothing, p.ordinary)
-                parts.append((*(judged.by_world(own <= self.alpha) for own in values), judged.arms))
+                flags = self.test(judged.readings, calibrations).flags(self.alpha)
+                parts.append((*map(judged.by_world, flags), judged.arms))
         return Decisions(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,12 +1,14 @@
 """Error rates and power, from decisions on held-out shadows."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from audit.claims.arms import Arm
+from audit.claims.evidence.calibration import PValues
 from audit.claims.evidence.group import Decisions, Flags
-from audit.claims.results import Pooled, Proposition, Rates
+from audit.claims.results import Comparison, Pooled, Proposition, Rates
 from audit.metrics.bootstrap import Resamples, lr_plus, rate
 from shadows.design import World
 
@@ -20,8 +22,21 @@ def rates(decisions: Decisions, resamples: Resamples, counted: Flags | bool = Tr
     return Rates(**{test: by_world(getattr(decisions, test)) for test in TESTS})
 
 
-def of_target(decisions: Decisions, place: int) -> Decisions:
-    return Decisions(*(values[..., [place]] for values in vars(decisions).values()))
+def common_evidence(
+    p: PValues, held_out: Decisions, place: int, alpha: float, *, has_known: bool, has_twin: bool
+) -> dict[str, Any]:
+    """The fields of one target's `Evidence` that are the same for every task."""
+    p_values = {"H00": p.nothing[place]}
+    p_values |= {arm.value: own[place] for arm, own in p.arms.items() if has_known or arm is not Arm.KNOWN}
+    if has_twin:  # a relative that what was tested cannot tell from the claim
+        p_values[Arm.KNOWN.value] = 1.0
+    own = Decisions(*(values[..., [place]] for values in vars(held_out).values()))
+    resamples, others = Resamples.draw(len(own.arms), [0]), {"ordinary": p.ordinary, "worst_case": p.worst_case}
+    return {name: Comparison(flagged=bool(v[place] <= alpha), p_value=v[place]) for name, v in others.items()} | {
+        "p_values": p_values,
+        "rates": rates(own, resamples),
+        "lr_plus": lr_plus(own.attribute[:, World.H10], own.attribute[:, World.H01], resamples),
+    }
 
 
 def pooled(groups: Mapping[tuple[int, ...], Decisions], clusters: np.ndarray, tested: Sequence[Arm]) -> Pooled:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from audit.study.material import Material
-from audit.study.spec import ArmSpec, Spec
+from audit.study.material.passages import Gathered
+from audit.study.spec import TextArm, TextSpec
 from families.passages import Passages
 from families.shingles import Tokens, token_jaccard
 from families.variants.edits import Editor
@@ -19,38 +19,37 @@ EDIT_TRIES = 20
 
 @dataclass(frozen=True)
 class Variants:
-    spec: Spec
-    material: Material
+    spec: TextSpec
+    passages: Gathered
     tokenizer: Tokenizer
     store: Store
     device: str
 
-    def relatives(self, arm: ArmSpec) -> list[Passages]:
-        """For each target. A smaller count takes the first of a larger one's relatives."""
+    def relatives(self, arm: TextArm) -> list[Passages]:
         count = arm.count or (None if arm.source == "mined" else 1)
         found = []
-        for target, candidates in zip(self.material.targets, self._candidates(arm, count or 0), strict=True):
+        for target, candidates in zip(self.passages.targets, self._candidates(arm, count or 0), strict=True):
             if arm.source != "copies":
                 candidates = [text for text in dict.fromkeys(candidates) if text != target]
             admitted = [text for text in candidates if arm.admits(token_jaccard(target, text))]
-            found.append(tuple(admitted[:count]) * arm.repeats)
+            found.append(tuple(admitted[:count]))
         return found
 
-    def _candidates(self, arm: ArmSpec, count: int) -> list[list[Tokens]]:
-        targets, seed = self.material.targets, self.spec.seed
+    def _candidates(self, arm: TextArm, count: int) -> list[list[Tokens]]:
+        targets, seed = self.passages.targets, self.spec.seed
         match arm.source:
             case "mined":
-                return self.material.siblings
+                return self.passages.siblings
             case "copies":
                 return [[target] * count for target in targets]
             case "made-up":
-                editor = Editor(self.material.background, self.spec.recipe.max_tokens)
+                editor = Editor(self.passages.background, self.spec.recipe.max_tokens)
                 rngs = ((target, generator(seed, "edits", target)) for target in targets)
                 return [[editor.edit(target, rng) for _ in range(count + EDIT_TRIES)] for target, rng in rngs]
             case "conflict":
-                others = self.material.background[::-1][:count]
+                others = self.passages.background[::-1][:count]
                 return [[own[: len(own) // 2] + other[len(own) // 2 :] for other in others] for own in targets]
-            case "paraphrase":
+            case _:
                 return self._written("paraphrase", arm.generator, targets, count + SPARE_PARAPHRASES)
 
     def lowercase(self, records: Sequence[Tokens]) -> list[Tokens]:
@@ -58,8 +57,8 @@ class Variants:
         lowered = self.tokenizer([self.tokenizer.decode(record).lower() for record in records])
         return [tokens[: self.spec.recipe.max_tokens] for tokens in lowered]
 
-    def neighbours(self, records: Sequence[Tokens]) -> list[list[Tokens]]:
-        queries, count = self.spec.queries, self.spec.neighbours
+    def neighbours(self, records: Sequence[Tokens], count: int) -> list[list[Tokens]]:
+        queries = self.spec.queries
         return self._written("neighbours", queries.neighbour_model, records, count, queries.neighbour_positions)
 
     def _written(self, writer: str, model: str, records: Sequence[Tokens], *settings: int) -> list[list[Tokens]]:

@@ -1,10 +1,10 @@
-"""A study's records: targets with their natural siblings, controls, a population and a fixed background."""
+"""Drawing a study's passages from a corpus: targets with their natural siblings, and unrelated ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from audit.study.spec import Spec
+from audit.study.spec import TextSpec
 from families.dedup import dedup
 from families.errors import InputError
 from families.miner import mine
@@ -12,28 +12,27 @@ from families.records import Record
 from families.search import apart, contains, separate_groups, unrelated
 from families.shingles import Tokens, token_jaccard
 from shadows.design import digest
-from shadows.models.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Material:
+class Gathered:
     targets: list[Tokens]
     siblings: list[list[Tokens]]  # of each target, closest first
-    controls: list[Tokens]  # they take all four worlds, and have no relatives
-    population: list[Tokens]  # no shadow holds them
+    controls: list[Tokens]
+    population: list[Tokens]
     background: list[Tokens]
 
 
-def _passages(records: Sequence[Record], spec: Spec, tokenizer: Tokenizer) -> list[Tokens]:
+def _passages(records: Sequence[Tokens], spec: TextSpec) -> list[Tokens]:
     """Rule 4: identity is judged on what the model sees, so records are cut before they are compared."""
     length = spec.recipe.max_tokens
     shortest = min(spec.min_tokens or length * 3 // 4, length)
-    cut = (tokens[:length] for tokens in tokenizer([record.text for record in records]) if len(tokens) >= shortest)
+    cut = (tokens[:length] for tokens in records if len(tokens) >= shortest)
     return sorted(set(cut), key=lambda tokens: digest(spec.seed, tokens))
 
 
-def gather(records: Sequence[Record], spec: Spec, tokenizer: Tokenizer, path: Path) -> Material:
-    passages = _passages(records, spec, tokenizer)
+def gather(records: Sequence[Tokens], spec: TextSpec, path: Path) -> Gathered:
+    passages = _passages(records, spec)
     numbered = [Record(str(number), str(number)) for number in range(len(passages))]
 
     def look_up(numbers: Sequence[str]) -> list[Tokens]:
@@ -49,17 +48,17 @@ def gather(records: Sequence[Record], spec: Spec, tokenizer: Tokenizer, path: Pa
         siblings = [sibling for sibling in siblings if not contains(sibling, record)]
         if any(arm.admits(token_jaccard(record, sibling)) for arm in mined for sibling in siblings):
             groups.append([record, *siblings])
-    groups = [groups[index] for index in separate_groups(groups)][: spec.targets]
-    if mined and len(groups) < spec.targets:
+    groups = [groups[index] for index in separate_groups(groups)][: spec.drawn]
+    if mined and len(groups) < spec.drawn:
         raise InputError(
-            f"{path}: targets = {spec.targets}, but {spec.corpus} has only {len(groups)} separate families that the "
-            "mined arms admit. Lower targets, widen the arms' jaccard, or use a made-up arm."
+            f"{path}: {spec.drawn} targets are needed, but {spec.corpus} has only {len(groups)} separate families "
+            "that the mined arms admit. Lower targets, widen the arms' jaccard, or use a made-up arm."
         )
 
     # Rule 3: nothing else in a training set resembles a target.
     pool = look_up([record.id for record in numbered])
     pool = [pool[index] for index in unrelated([text for group in groups for text in group], pool)]
-    needed = spec.targets - len(groups) + spec.controls + spec.population
+    needed = spec.drawn - len(groups) + spec.controls + spec.population
     alone = apart([text for text in pool if text not in related], needed)
     background = [pool[index] for index in unrelated(alone, pool)][: spec.recipe.train_size]
     if len(alone) < needed or len(background) < spec.recipe.train_size:
@@ -69,4 +68,4 @@ def gather(records: Sequence[Record], spec: Spec, tokenizer: Tokenizer, path: Pa
         )
     population, controls = alone[: spec.population], alone[spec.population :][: spec.controls]
     groups += [[text] for text in alone[spec.population + spec.controls :]]
-    return Material([group[0] for group in groups], [group[1:] for group in groups], controls, population, background)
+    return Gathered([group[0] for group in groups], [group[1:] for group in groups], controls, population, background)

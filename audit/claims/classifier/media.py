@@ -1,0 +1,189 @@
+"""What the audit needs of images and of labelled text: reading them, comparing them, and making up relatives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Generic
+
+import numpy as np
+
+from audit.claims.case import MIN_CLAIM_TOKENS
+from audit.claims.exchange import QueryFile, check_model, vocabulary_sha256
+from audit.claims.plan import EDITOR_PASSAGES
+from audit.frozen import Exhibit
+from families.errors import InputError
+from families.files import file_sha256
+from families.image_search import correlation, near
+from families.images import Image
+from families.labelled import Classes, Labelled
+from families.records import Fields, labels_of, read_records, records_sha256
+from families.records.images import check_same_size, images_sha256, read_images
+from families.search import overlaps
+from families.shingles import Tokens, token_jaccard
+from families.variants.edits import Editor
+from families.variants.images import faithful, moved, views
+from shadows.design import T, digest, generator
+from shadows.jobs import Job
+from shadows.models.source import Network, Source, find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.observations import QuerySet
+from shadows.recipe import ImageRecipe, Recipe, Training
+
+TEXT_VIEWS = 8
+LEAST_SHIFTS = ((0, 1), (0, -1), (1, 0), (-1, 0))
+
+
+@dataclass(frozen=True)
+class Item(Generic[T]):
+    id: str
+    example: Labelled[T]
+    rest: object = None  # what the model does not read of it
+
+
+class Medium(ABC, Generic[T]):
+    """Made from the files by role, the base's name, the model's name, the recipes and the fields."""
+
+    RECIPE: ClassVar[type[Training]]
+    base: Source
+    classes: Classes
+    items: dict[str, list[Item[T]]]  # by role
+    exhibits: list[Exhibit]
+
+    @abstractmethod
+    def near(self, targets: Sequence[T], records: Sequence[T]) -> Iterator[tuple[int, int]]:
+        """Each target and record that are copies or relatives."""
+
+    @abstractmethod
+    def similarity(self, first: T, second: T) -> float: ...
+
+    @abstractmethod
+    def made_up(self, content: T, rng: np.random.Generator) -> T: ...
+
+    @abstractmethod
+    def views(self, content: T) -> list[T]:
+        """Made-up relatives that every model is asked about."""
+
+    @abstractmethod
+    def show(self, content: T) -> dict[str, Any]:
+        """Its "text" or its "thumbnail"."""
+
+    @abstractmethod
+    def audited(self, name: str, asked: QuerySet[Labelled[T]], recipe: Any) -> tuple[Job, Exhibit]: ...
+
+    def is_testable(self, content: T) -> bool:
+        return True
+
+
+class Images(Medium[Image]):
+    RECIPE = ImageRecipe
+
+    def __init__(
+        self, files: Mapping[str, str], base: str, model: str | None, recipes: Sequence[ImageRecipe], fields: Fields
+    ) -> None:
+        from shadows.tasks.image_classifier import check_fits
+
+        records = {role: read_images(Path(name), recipes[0].image_size) for role, name in files.items()}
+        self.classes = Classes.of((own.label for own in records["corpus"]), recipes[0].classes, files["corpus"])
+        self.base = network = Network(base, len(self.classes))
+        self.items, self.exhibits, self._shape = {}, [], records["corpus"][0].image.pixels.shape
+        for role, own in records.items():
+            check_same_size(records["corpus"][0], own[0])
+            labels = self.classes.numbers((record.label, record.place) for record in own)
+            self.items[role] = [Item(r.id, Labelled(r.image, label)) for r, label in zip(own, labels, strict=True)]
+            self.exhibits.append(Exhibit(role=role, name=files[role], sha256=images_sha256(own), records=len(own)))
+        for recipe in recipes:
+            check_fits(network, recipe, self._shape)
+
+    def near(self, targets: Sequence[Image], records: Sequence[Image]) -> Iterator[tuple[int, int]]:
+        return near(targets, records)
+
+    def similarity(self, first: Image, second: Image) -> float:
+        return correlation(first, second)
+
+    def made_up(self, content: Image, rng: np.random.Generator) -> Image:
+        """Half are the closest that the audit claims to exclude, since distant ones would flatter the test."""
+        closest = moved(content, *LEAST_SHIFTS[rng.integers(len(LEAST_SHIFTS))])
+        return closest if rng.random() < 0.5 and closest != content else faithful(content, rng)
+
+    def views(self, content: Image) -> list[Image]:
+        return views(content)
+
+    def show(self, content: Image) -> dict[str, Any]:
+        return {"thumbnail": content.thumbnail()}
+
+    def audited(self, name: str, asked: QuerySet[Labelled[Image]], recipe: ImageRecipe) -> tuple[Job, Exhibit]:
+        from shadows.tasks.image_classifier import check_fits
+
+        if not Path(name).is_file():
+            raise InputError(f"{name}: no such file. Give the classifier's weights as one .safetensors file.")
+        source = Network(self.base.name, len(self.classes), Path(name).resolve(), file_sha256(Path(name)))
+        check_fits(source, recipe, self._shape)
+        return Job(source, asked, recipe), Exhibit(role="audited model", name=name, sha256=source.sha256)
+
+
+class LabelledTexts(Medium[Tokens]):
+    RECIPE = Recipe
+
+    def __init__(
+        self, files: Mapping[str, str], base: str, model: str | None, recipes: Sequence[Recipe], fields: Fields
+    ) -> None:
+        from shadows.models.loading import check_fits, load_config
+
+        for recipe in recipes:
+            recipe.check_one_record_a_sequence("--recipe")
+        records = {role: read_records(Path(name), fields) for role, name in files.items()}
+        labels = {role: labels_of(own, fields, files[role]) for role, own in records.items()}
+        source, self._tokenizer, self._length = find_model(base), Tokenizer(base), recipes[0].max_tokens
+        check_fits(source, self._length, len(self._tokenizer.vocabulary()))
+        names = load_config(find_model(model).folder).id2label if model else {}
+        given = {label for label, _ in labels["corpus"]}
+        self.classes = (
+            Classes(tuple(names[number] for number in sorted(names)))
+            if {name.casefold() for name in given} <= {name.casefold() for name in names.values()}
+            else Classes.of(given, len(names) or recipes[0].classes, files["corpus"])
+        )
+        self.base = replace(source, task="text_classifier", classes=len(self.classes))
+        self.items, self.exhibits = {}, [Exhibit(role="base model", name=base, sha256=source.sha256)]
+        for role, own in records.items():
+            rows = zip(own, self._tokenizer([r.text for r in own]), self.classes.numbers(labels[role]), strict=True)
+            self.items[role] = [
+                Item(record.id, Labelled(tokens[: self._length], label), tokens[self._length :])
+                for record, tokens, label in rows
+            ]
+            self.exhibits.append(Exhibit(role=role, name=files[role], sha256=records_sha256(own), records=len(own)))
+
+    @cached_property
+    def _editor(self) -> Editor:
+        passages = sorted({item.example.content for item in self.items["corpus"]}, key=digest)
+        return Editor(passages[:EDITOR_PASSAGES], self._length)
+
+    def near(self, targets: Sequence[Tokens], records: Sequence[Tokens]) -> Iterator[tuple[int, int]]:
+        return ((overlap.target, overlap.record) for overlap in overlaps(targets, records))
+
+    def similarity(self, first: Tokens, second: Tokens) -> float:
+        return token_jaccard(first, second)
+
+    def made_up(self, content: Tokens, rng: np.random.Generator) -> Tokens:
+        return self._editor.edit(content, rng)
+
+    def views(self, content: Tokens) -> list[Tokens]:
+        rng = generator(0, "views", content)
+        return [self.made_up(content, rng) for _ in range(TEXT_VIEWS)]
+
+    def show(self, content: Tokens) -> dict[str, Any]:
+        return {"text": self._tokenizer.decode(content)}
+
+    def is_testable(self, content: Tokens) -> bool:
+        return len(content) >= min(MIN_CLAIM_TOKENS, self._length)
+
+    def audited(self, name: str, asked: QuerySet[Labelled[Tokens]], recipe: Recipe) -> tuple[Job, Exhibit]:
+        source = replace(find_model(name), task="text_classifier", classes=len(self.classes))
+        texts = tuple(query.content for query in asked.queries)
+        vocabulary = vocabulary_sha256(self._tokenizer)
+        check_model(source, QueryFile.model_construct(base=self.base.name, vocabulary_sha256=vocabulary, queries=texts))
+        return Job(source, asked), Exhibit(role="audited model", name=name, sha256=source.sha256)
+
+
+MEDIA: dict[str, Any] = {"image_classifier": Images, "text_classifier": LabelledTexts}

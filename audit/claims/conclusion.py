@@ -1,0 +1,107 @@
+"""From the evidence on each claim to an audit's result, whatever the task."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from audit.calibrators.tails import holm
+from audit.claims import wording
+from audit.claims.evidence.group import Decisions
+from audit.claims.evidence.rates import pooled
+from audit.claims.manifest import CaseManifest
+from audit.claims.results import AuditResult, ClaimResult, Evidence, RecipeFit
+from audit.claims.scope import blind_spots
+from audit.folder import RunFolder
+from audit.frozen import Notice
+from audit.verdict import Verdict
+from families.files import file_sha256
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A claim before its verdict."""
+
+    target: int | None  # none if it is too short to test
+    twins: tuple[str, ...]
+    subject: wording.Subject
+    shown: dict[str, Any]  # the fields of its `ClaimResult` that describe it
+    evidence: Evidence | None  # none if its group has too few shadows
+
+
+def _clusters(claims: Sequence[ClaimResult], findings: Sequence[Finding], targets: int) -> np.ndarray:
+    """Claims that are relatives of one another are resampled together."""
+    sets = DisjointSet(range(targets))
+    target_of = {c.id: own.target for c, own in zip(claims, findings, strict=True) if own.target is not None}
+    for claim in claims:
+        for relative in claim.relatives:
+            if relative.source == "claim" and relative.id in target_of:
+                sets.merge(target_of[claim.id], target_of[relative.id])
+    return np.array([sets[number] for number in range(targets)])
+
+
+def _with_holm(claims: list[ClaimResult]) -> tuple[ClaimResult, ...]:
+    """A claim on which the audit abstains still counts among those that were tried."""
+    adjusted = holm([1.0 if claim.p_value is None else claim.p_value for claim in claims]).tolist()
+    return tuple(
+        claim if claim.p_value is None else claim.model_copy(update={"holm_p_value": p})
+        for claim, p in zip(claims, adjusted, strict=True)
+    )
+
+
+def conclude(
+    folder: RunFolder,
+    manifest: CaseManifest,
+    alpha: float,
+    fits: Sequence[RecipeFit],
+    findings: Sequence[Finding],
+    held_out: Mapping[tuple[int, ...], Decisions],
+) -> AuditResult:
+    """`held_out` is keyed by the numbers of a group's targets."""
+    shadows, unlike = sum(map(len, manifest.shadows)), all(fit.ruled_out for fit in fits)
+    too_few = wording.more_shadows(manifest.shadows_needed, manifest.alpha)
+    advice = [too_few] * (shadows < manifest.shadows_needed)
+    claims = []
+    for finding in findings:
+        evidence, subject = finding.evidence, finding.subject
+        if finding.target is None:
+            ruling = wording.abstention(subject, wording.TOO_SHORT)
+        elif evidence is None or unlike:
+            ruling = wording.abstention(subject, too_few if evidence is None else subject.unlike)
+        else:
+            ruling = wording.rule(subject, finding.shown["copies"], finding.twins, evidence, alpha, advice)
+        p_value = max(evidence.p_values.values()) if evidence and ruling.verdict is not Verdict.ABSTAIN else None
+        claims.append(ClaimResult(**ruling._asdict(), **finding.shown, p_value=p_value, evidence=evidence))
+
+    changed = f"The audit was planned at α = {manifest.alpha:g}. This report was made from it later, at {alpha:g}."
+    notices = [
+        (unlike, "model-unlike-shadows", findings[0].subject.unlike),
+        (bool(advice), "few-shadows", too_few),
+        (alpha != manifest.alpha, "alpha-changed", changed),
+    ]
+    clusters = _clusters(claims, findings, len(manifest.targets))
+    return AuditResult(
+        task=manifest.task,
+        alpha=alpha,
+        shadows=shadows,
+        warnings=(*(Notice(kind=kind, message=text) for holds, kind, text in notices if holds), *manifest.warnings),
+        claims=_with_holm(claims),
+        arms={arm.value: arm.description for arm in manifest.arms},
+        blind_spots=blind_spots(manifest.task, pair_arm=manifest.pair_arm),
+        pooled=pooled(held_out, clusters, manifest.arms) if held_out else None,
+        recipes=tuple(fits),
+        stated=manifest.stated,
+        sizes={
+            "decoys": len({n for block in manifest.blocks for n in block.targets} - {own.target for own in findings}),
+            "controls": len(manifest.controls),
+            "members": len(manifest.members),
+            "background": manifest.background,
+            "purged": manifest.purged,
+        },
+        seed=manifest.seed,
+        exhibits=manifest.exhibits,
+        versions=manifest.versions,
+        manifest_sha256=file_sha256(folder.manifest_path),
+    )

@@ -1,0 +1,71 @@
+"""Reading a study file, and expanding its sweep."""
+
+import copy
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, SerializeAsAny
+
+from audit.study.spec import SPECS, Spec
+from families.errors import InputError
+from shadows.settings import read_toml
+
+Swept = dict[str, Any]
+
+MAX_SWEPT = 64
+
+
+def _kind(table: Mapping[str, Any], source: str) -> type[Spec]:
+    task = str(table.get("task", "causal_lm"))
+    if task not in SPECS:
+        raise InputError(f"{source}: the task {task!r} is unknown. Choose from {', '.join(SPECS)}.")
+    return SPECS[task]
+
+
+def _stored(value: Any) -> Any:
+    return _kind(value, "The stored study").model_validate(value) if isinstance(value, dict) else value
+
+
+StoredSpec = Annotated[SerializeAsAny[Spec], BeforeValidator(_stored)]
+
+
+def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _set(table: Any, keys: list[str], value: Any) -> None:
+    """A list of tables, such as the arms, gets the value in each."""
+    for own in table if isinstance(table, list) else [table]:
+        if len(keys) == 1:
+            own[keys[0]] = value
+        else:
+            _set(own.setdefault(keys[0], {}), keys[1:], value)
+
+
+def read_study(path: Path) -> list[tuple[Swept, Spec]]:
+    """One study for each combination of the values under [sweep]."""
+    table = read_toml(path)
+    given = table.pop("sweep", {})
+    remedy = 'Under [sweep], write each setting with a list of values, such as "recipe.epochs" = [1, 2].'
+    sweep: dict[str, Any] = dict(_flatten(given)) if isinstance(given, dict) else {"sweep": None}
+    for key, values in sweep.items():
+        if not isinstance(values, list) or not values or key in ("alphas", "scores", "calibrators"):
+            raise InputError(f"{path}: {key!r} cannot be swept like this. {remedy}")
+    if (count := math.prod(map(len, sweep.values()))) > MAX_SWEPT:
+        raise InputError(f"{path}: the sweep makes {count} studies, and the limit is {MAX_SWEPT}. Shorten its lists.")
+    studies = []
+    for values in product(*sweep.values()):
+        swept, own = dict(zip(sweep, values, strict=True)), copy.deepcopy(table)
+        kind = _kind(own | swept, str(path))
+        own.setdefault("arms", [{"name": kind.model_fields["arms"].default[0].name}])
+        for key, value in swept.items():
+            try:
+                _set(own, key.split("."), value)
+            except (TypeError, AttributeError) as error:
+                raise InputError(f"{path}: the swept key {key!r} names no setting. {remedy}") from error
+        studies.append((swept, kind.parse(own, str(path))))
+    return studies

@@ -1,0 +1,15 @@
+"""A study's records, for each task: targets with their relatives, controls, a population and a fixed background."""
+
+from collections.abc import Callable
+from typing import Any
+
+from audit.study.material.base import Material
+from audit.study.material.images import ImageMaterial
+from audit.study.material.text import CausalMaterial, LabelledTextMaterial
+
+# Each takes the spec, the study file's path and the runner.
+MATERIALS: dict[str, Callable[..., Material[Any]]] = {
+    "causal_lm": CausalMaterial,
+    "text_classifier": LabelledTextMaterial,
+    "image_classifier": ImageMaterial,
+}

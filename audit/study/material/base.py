@@ -1,0 +1,54 @@
+"""What a study needs of a task's records."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Generic
+
+from audit.frozen import Exhibit
+from audit.study.manifest import Subject
+from audit.study.spec import Spec
+from families.records.images import TORCHVISION
+from shadows.design import Shadow, T
+from shadows.models.source import Source
+from shadows.observations import QuerySet
+
+SPEECHES = "sotu"  # the corpus that needs no file
+
+
+def base_of(spec: Spec, path: Path) -> str:
+    """A folder beside the study file, or else a name."""
+    return str(path.parent / spec.base) if (path.parent / spec.base).is_dir() else spec.base
+
+
+def corpus_file(spec: Spec, path: Path) -> Path | None:
+    """None where the corpus is given by name."""
+    return None if spec.corpus == SPEECHES or spec.corpus.startswith(TORCHVISION) else path.parent / spec.corpus
+
+
+class Material(ABC, Generic[T]):
+    source: Source
+    exhibits: list[Exhibit]
+    candidates: list[T]  # the records that may become targets
+    controls: list[T]  # they take all four worlds, and have no relatives
+    population: list[T]  # no shadow holds them
+    background: list[T]
+    reads_base = False  # whether scores compare a shadow with the model that it was tuned from
+
+    @abstractmethod
+    def relatives(self, arm: Any) -> list[tuple[T, ...]]:
+        """For each candidate, without repeats. A smaller count takes the first of a larger one's relatives."""
+
+    @abstractmethod
+    def similarity(self, target: T, relative: T) -> float: ...
+
+    @abstractmethod
+    def ask(self, records: Sequence[T]) -> tuple[QuerySet[T], list[Subject], list[Subject]]:
+        """What every shadow is asked, and where in that these records and the population stand."""
+
+    def lay_out(self, shadow: Shadow[T], recipe: Any) -> Shadow[T]:
+        return shadow
+
+
+def wrong_label(label: int, classes: int, draw: int) -> int:
+    return (label + 1 + draw % (classes - 1)) % classes

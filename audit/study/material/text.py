@@ -1,0 +1,118 @@
+"""A study's texts. The two objectives draw the same targets and relatives, so that a study can change only that."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from audit.frozen import Exhibit
+from audit.runner import Runner
+from audit.study.manifest import Subject
+from audit.study.material.base import Material, base_of, corpus_file, wrong_label
+from audit.study.material.passages import gather
+from audit.study.material.variants import Variants
+from audit.study.spec import CausalSpec, TextArm, TextClassifierSpec, TextSpec
+from families.labelled import Classes, Labelled
+from families.passages import Passages
+from families.records import Fields, labels_of, read_records, records_sha256
+from families.shingles import Tokens, token_jaccard
+from families.speeches import state_of_the_union
+from shadows.design import Shadow, T, digest, lay_out
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.observations import QuerySet
+from shadows.recipe import Recipe
+
+Example = Labelled[Tokens]
+
+
+class _TextMaterial(Material[T]):
+    def __init__(self, spec: TextSpec, path: Path, runner: Runner) -> None:
+        from shadows.models.loading import check_fits
+
+        file, self._fields = corpus_file(spec, path), Fields(spec.text_field, spec.id_field, spec.label_field)
+        self._records = read_records(file, self._fields) if file else state_of_the_union()
+        self._base, self._tokenizer = find_model(base_of(spec, path)), Tokenizer(base_of(spec, path))
+        check_fits(self._base, spec.recipe.max_tokens + spec.recipe.offset, len(self._tokenizer.vocabulary()))
+        self._tokens = self._tokenizer([record.text for record in self._records])
+        self._passages = gather(self._tokens, spec, path)
+        self._variants = Variants(spec, self._passages, self._tokenizer, runner.store, runner.executor.device)
+        self.exhibits = [
+            Exhibit(role="base model", name=spec.base, sha256=self._base.sha256),
+            Exhibit(role="corpus", name=spec.corpus, sha256=records_sha256(self._records), records=len(self._records)),
+        ]
+
+
+class CausalMaterial(_TextMaterial[Tokens]):
+    reads_base = True
+
+    def __init__(self, spec: CausalSpec, path: Path, runner: Runner) -> None:
+        super().__init__(spec, path, runner)
+        self._spec, self.source, own = spec, self._base, self._passages
+        self.candidates, self.controls, self.population = own.targets, own.controls, own.population
+        self.background = own.background
+
+    def relatives(self, arm: TextArm) -> list[Passages]:
+        return self._variants.relatives(arm)
+
+    def similarity(self, target: Tokens, relative: Tokens) -> float:
+        return token_jaccard(target, relative)
+
+    def ask(self, records: Sequence[Tokens]) -> tuple[QuerySet[Tokens], list[Subject], list[Subject]]:
+        spec, variants = self._spec, self._variants
+        lowered: Sequence[Tokens | None] = (
+            variants.lowercase(records) if spec.queries.lowercase else [None] * len(records)
+        )
+        neighbours = variants.neighbours(records, spec.neighbours) if spec.neighbours else [[] for _ in records]
+        extra = [*filter(None, lowered), *(text for own in neighbours for text in own)]
+        queries = QuerySet.of([*records, *self.population, *extra], moments=spec.queries.moments)
+
+        def subject(record: Tokens, lower: Tokens | None = None, near: Sequence[Tokens] = ()) -> Subject:
+            return Subject(
+                text=self._tokenizer.decode(record),
+                query=queries.index[record],
+                lowercase=queries.index[lower] if lower else None,
+                neighbours=tuple(queries.index[text] for text in near),
+            )
+
+        return queries, list(map(subject, records, lowered, neighbours)), list(map(subject, self.population))
+
+    def lay_out(self, shadow: Shadow[Tokens], recipe: Recipe) -> Shadow[Tokens]:
+        return lay_out(shadow, recipe, self.background, self._tokenizer.end_of_text)
+
+
+class LabelledTextMaterial(_TextMaterial[Example]):
+    def __init__(self, spec: TextClassifierSpec, path: Path, runner: Runner) -> None:
+        super().__init__(spec, path, runner)
+        for arm in spec.arms:
+            spec.recipe_of(arm).check_one_record_a_sequence(str(path))  # type: ignore[attr-defined]
+        given = labels_of(self._records, self._fields, spec.corpus)
+        classes = Classes.of((label for label, _ in given), spec.recipe.classes, spec.corpus)
+        cut = (tokens[: spec.recipe.max_tokens] for tokens in self._tokens)
+        self._labels = dict(zip(cut, classes.numbers(given), strict=True))
+        self._seed, self.source = spec.seed, replace(self._base, task=spec.task, classes=len(classes))
+        own = self._passages
+        self.candidates, self.controls, self.population, self.background = (
+            [Labelled(tokens, self._labels[tokens]) for tokens in part]
+            for part in (own.targets, own.controls, own.population, own.background)
+        )
+
+    def relatives(self, arm: TextArm) -> list[tuple[Example, ...]]:
+        """A mined relative has its own label. A conflict is a made-up relative with a wrong one."""
+        conflict, found = arm.source == "conflict", []
+        texts = self._variants.relatives(arm.model_copy(update={"source": "made-up"}) if conflict else arm)
+        for (target, label), own in zip(self.candidates, texts, strict=True):
+            if conflict:
+                label = wrong_label(label, self.source.classes, int(digest(self._seed, target), 16))
+            found.append(tuple(Labelled(text, self._labels[text] if arm.source == "mined" else label) for text in own))
+        return found
+
+    def similarity(self, target: Example, relative: Example) -> float:
+        return token_jaccard(target.content, relative.content)
+
+    def ask(self, records: Sequence[Example]) -> tuple[QuerySet[Example], list[Subject], list[Subject]]:
+        queries = QuerySet.of([*records, *self.population])
+
+        def subject(record: Example) -> Subject:
+            return Subject(text=self._tokenizer.decode(record.content), query=queries.index[record], label=record.label)
+
+        return queries, list(map(subject, records)), list(map(subject, self.population))

@@ -1,0 +1,172 @@
+"""Collections of images: a folder for each class, an .npz file, or a torchvision data set."""
+
+import hashlib
+import inspect
+import json
+import sys
+import warnings
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from families.errors import InputError
+from families.files import MAX_FILE_BYTES, visible_files
+from families.images import Image
+
+TORCHVISION = "torchvision:"
+FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not those that run another program
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".avif")
+PIXEL_KEYS, LABEL_KEYS = ("x", "images", "x_train"), ("y", "labels", "y_train")
+MAX_PIXELS = 64_000_000
+MAX_COLLECTION_BYTES = 8 * 2**30
+
+
+@dataclass(frozen=True)
+class ImageRecord:
+    id: str
+    image: Image
+    label: str  # empty if it has none
+    place: str  # for messages
+
+
+def holds_images(path: Path) -> bool:
+    if str(path).startswith(TORCHVISION) or path.suffix.lower() in (".npz", *SUFFIXES):
+        return True
+    files = visible_files(path) if path.is_dir() else []
+    return 2 * sum(file.suffix.lower() in SUFFIXES for file in files) >= len(files) > 0
+
+
+def each_image(path: Path) -> Iterator[ImageRecord]:
+    """One at a time, at its own size."""
+    if str(path).startswith(TORCHVISION):
+        return _data_set(str(path))
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder. Check the path.")
+    return _arrays(path) if path.is_file() and path.suffix.lower() == ".npz" else _files(path)
+
+
+def read_images(path: Path, side: int | None) -> list[ImageRecord]:
+    """All of one size: their own, or squares of `side` pixels."""
+    records: list[ImageRecord] = []
+    for record in each_image(path):
+        records.append(replace(record, image=record.image.fitted(side)) if side else record)
+        check_same_size(records[0], records[-1])
+        if len(records) * records[0].image.pixels.nbytes > MAX_COLLECTION_BYTES:
+            raise InputError(f"{path}: holds more than the limit of 8 GiB of pixels. Lower the recipe's image_size.")
+    return records
+
+
+def check_same_size(first: ImageRecord, other: ImageRecord) -> None:
+    if other.image.size != first.image.size:
+        raise InputError(
+            f"{other.place}: its size is {other.image.size}, and that of {first.place} is {first.image.size}. Set "
+            "image_size in the recipe to the side at which the model reads images."
+        )
+
+
+def images_sha256(records: Iterable[ImageRecord]) -> str:
+    """Identifies ids, pixels and labels, whatever format held them."""
+    return hashlib.sha256(json.dumps([(own.id, own.image.sha256, own.label) for own in records]).encode()).hexdigest()
+
+
+def _rgb(image: PIL.Image.Image, place: str) -> Image:
+    """As torchvision's loader does it: grey is repeated, and alpha is dropped."""
+    if image.mode.startswith("I;16"):  # Pillow would clip it to white
+        image = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode in ("I", "F"):
+        raise InputError(f"{place}: has 32-bit pixels, whose range is not known. Save it with 8 bits a channel.")
+    return Image.of(np.asarray(image.convert("RGBA").convert("RGB") if image.mode == "P" else image.convert("RGB")))
+
+
+def _decode(file: Path) -> Image:
+    too_large = f"{file}: has more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+    try:
+        with warnings.catch_warnings(action="ignore"), PIL.Image.open(file, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            return _rgb(PIL.ImageOps.exif_transpose(image), str(file))
+    except PIL.Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{file}: the image is corrupt or cut short ({error}). Replace or remove it.") from error
+
+
+def _files(path: Path) -> Iterator[ImageRecord]:
+    """An image's class is the folder in `path` that holds it; for a lone file, the folder that it lies in."""
+    files = visible_files(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path}: is empty. Give a folder that has a folder of images for each class.")
+    for file in files:
+        if file.suffix.lower() not in SUFFIXES:
+            remedy = "Move it out of the folder." if path.is_dir() else "Give an .npz file, or a folder for each class."
+            raise InputError(f"{file}: is not an image ({', '.join(SUFFIXES)}). {remedy}")
+    for file in files:
+        parts = file.relative_to(path).parts if path.is_dir() else file.absolute().parts[-2:]
+        yield ImageRecord("/".join(parts), _decode(file), parts[0] if len(parts) > 1 else "", str(file))
+
+
+def _load_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_FILE_BYTES:
+                raise InputError(f"{path}: holds more than the limit of 2 GiB. Use a folder for each class.")
+        with np.load(path, allow_pickle=False) as arrays:
+            names = {name.lower(): name for name in arrays}
+            pixels, labels = (
+                next((arrays[names[key]] for key in keys if key in names), None) for keys in (PIXEL_KEYS, LABEL_KEYS)
+            )
+    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: is not a whole .npz file of plain arrays ({error}). Save it again.") from error
+    if pixels is None:
+        raise InputError(f"{path}: has no array named x; it has {', '.join(names)}. Name the images x, the labels y.")
+    return pixels, labels
+
+
+def _arrays(path: Path) -> Iterator[ImageRecord]:
+    pixels, labels = _load_arrays(path)
+    shape = pixels.shape
+    if pixels.ndim == 3:
+        pixels = pixels[..., None]
+    elif pixels.ndim == 4 and shape[1] in (1, 3, 4) and shape[3] > 4:
+        pixels = pixels.transpose(0, 2, 3, 1)
+    if pixels.ndim != 4 or pixels.shape[3] not in (1, 3, 4) or min(pixels.shape[1:3]) <= 4 or not pixels.size:
+        raise InputError(f"{path}: the images have the shape {shape}. Give (images, height, width, 3 channels).")
+    if pixels.dtype.kind not in "iu" or pixels.min() < 0 or pixels.max() > 255:
+        raise InputError(f"{path}: the pixels are {pixels.dtype}, not whole numbers from 0 to 255. Save them as uint8.")
+    if labels is not None and labels.shape not in ((len(pixels),), (len(pixels), 1)):
+        raise InputError(f"{path}: the labels have the shape {labels.shape}. Give one for each of {shape[0]} images.")
+    channels = [0, 0, 0] if pixels.shape[3] == 1 else [0, 1, 2]
+    for number, own in enumerate(pixels):
+        label = "" if labels is None else labels.flat[number].astype(str).item().strip()
+        yield ImageRecord(str(number), Image.of(own[..., channels].astype(np.uint8)), label, f"{path}, image {number}")
+
+
+def _data_set(given: str) -> Iterator[ImageRecord]:
+    """torchvision:NAME, or torchvision:NAME:FOLDER. The default split is read, and fetched if the folder lacks it."""
+    from torchvision import datasets
+
+    name, _, root = given.removeprefix(TORCHVISION).partition(":")
+    kinds = {known.lower(): getattr(datasets, known) for known in datasets.__all__}
+    kind: Any = kinds.get(name.lower())
+    if not hasattr(kind, "__getitem__"):
+        raise InputError(f"{given}: torchvision has no such data set. Give one such as {TORCHVISION}CIFAR10.")
+    options = {"download": True} if "download" in inspect.signature(kind).parameters else {}
+    try:
+        with redirect_stdout(sys.stderr):
+            data = kind(root=root or Path.home() / ".cache" / "torchvision", **options)
+    except (OSError, RuntimeError, TypeError, ValueError) as error:
+        raise InputError(f"{given}: cannot be loaded ({error}). Give its folder as {TORCHVISION}{name}:DIR.") from error
+    for number in range(len(data)):
+        image, label, *_ = data[number]
+        place = f"{given}, image {number}"
+        if not isinstance(image, PIL.Image.Image) or not isinstance(label, int | np.integer):
+            raise InputError(f"{place}: is not one image with one class. Give a data set for classification.")
+        yield ImageRecord(str(number), _rgb(image, place), str(label), place)

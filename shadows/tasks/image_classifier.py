@@ -1,0 +1,106 @@
+"""Training and observing an image classifier."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch.utils.flop_counter import FlopCounterMode
+
+from families.errors import InputError
+from families.images import Image
+from families.labelled import Labelled
+from shadows.design import Shadow
+from shadows.engine.defences import fit_defended, set_dropout
+from shadows.engine.resident import Resident
+from shadows.models.networks import build
+from shadows.models.source import Network
+from shadows.observations import Logits, QuerySet
+from shadows.recipe import ImageRecipe
+from shadows.tasks.classifier import MeanLossPath, observed
+
+OBSERVE_BATCH_PIXELS = 2**16
+ASSUMED_SIDE, ASSUMED_CLASSES = 32, 10  # for an estimate that has not read the corpus
+WRAPPERS = ("module.", "_orig_mod.")  # DataParallel and torch.compile put these before every name
+
+
+def size(base: str, recipe: ImageRecipe) -> tuple[int, int]:
+    side = recipe.image_size or ASSUMED_SIDE
+    return check_fits(Network(base, recipe.classes or ASSUMED_CLASSES), recipe, (side, side))
+
+
+def check_fits(source: Network, recipe: ImageRecipe, shape: Sequence[int]) -> tuple[int, int]:
+    """Refuse an architecture that cannot read images of this height and width. Gives its size."""
+    model = start(source, recipe, 0, "cpu")
+    try:
+        with torch.no_grad(), FlopCounterMode(display=False) as counter:
+            model(torch.zeros(1, 3, *shape[:2]))
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"{source.name}: cannot read images of {shape[1]}×{shape[0]} pixels ({error}). Set the recipe's image_size."
+        ) from error
+    return sum(parameter.numel() for parameter in model.parameters()), counter.get_total_flops()
+
+
+def _load(model: torch.nn.Module, path: Path, source: Network) -> None:
+    try:
+        weights = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"{path}: is not a whole safetensors file ({error}). Pickled weights can run code and are not opened; "
+            "save the state dict with safetensors.torch.save_file."
+        ) from error
+    for wrapper in WRAPPERS * 2:
+        weights = {name.removeprefix(wrapper): values for name, values in weights.items()}
+    own = {name: tuple(values.shape) for name, values in model.state_dict().items()}
+    given = {name: tuple(values.shape) for name, values in weights.items()}
+    for name in [*own, *given]:
+        if own.get(name) != given.get(name) and not name.endswith("num_batches_tracked"):
+            raise InputError(
+                f"{path}: is not a {source.name} of {source.classes} classes: {name} is {given.get(name, 'missing')} "
+                f"in the file and {own.get(name, 'missing')} in that network. Check --base, and the recipe's width, "
+                "norm and classes."
+            )
+    if broken := [name for name, values in weights.items() if not values.isfinite().all()]:
+        raise InputError(f"{path}: {broken[0]} is not finite. Check that the model's training did not diverge.")
+    model.load_state_dict(weights, strict=False)
+
+
+def start(source: Network, recipe: ImageRecipe, seed: int, device: str) -> torch.nn.Module:
+    torch.manual_seed(seed)
+    model = build(source.name, source.classes, recipe.width, recipe.norm)
+    set_dropout(model, recipe, source.name)
+    if source.weights:
+        _load(model, source.weights, source)
+    return model.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+def train(model: torch.nn.Module, shadow: Shadow[Labelled[Image]], recipe: ImageRecipe) -> list[float]:
+    device, records = next(model.parameters()).device, shadow.records + shadow.validation
+    resident = Resident([record.content for record in records], recipe, device, crop=recipe.crop)
+    labels = torch.tensor([record.label for record in records], device=device)
+    # opacus takes each record's gradient in float32.
+    autocast = recipe.precision == "bfloat16" and not recipe.privacy
+
+    def losses(batch: Sequence[int]) -> torch.Tensor:
+        # Batch norm cannot normalise a last batch of one, so that image gets company that adds no loss.
+        lone = len(batch) == 1 and model.training and recipe.norm == "batch"
+        numbers = torch.tensor([*batch, (batch[0] + 1) % len(shadow.records)] if lone else batch, device=device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=autocast):
+            logits = model(resident.batch(numbers, augment=model.training))
+        return torch.nn.functional.cross_entropy(logits.float(), labels[numbers], reduction="none")[: len(batch)]
+
+    numbers, count = tuple(range(len(records))), len(shadow.records)
+    numbered = Shadow(numbers[:count], shadow.seed, numbers[count:])
+    return fit_defended(model, MeanLossPath(model, losses), losses, numbered, recipe)
+
+
+@torch.no_grad()
+def observe(model: torch.nn.Module, query_set: QuerySet[Labelled[Image]], recipe: ImageRecipe) -> Logits:
+    device, images = next(model.parameters()).device, [query.content for query in query_set.queries]
+    resident, count = Resident(images, recipe, device), max(1, 3 * OBSERVE_BATCH_PIXELS // images[0].pixels.size)
+    # cuDNN's default for convolutions is TF32, which has a third of float32's digits.
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        batches = torch.arange(len(images), device=device).split(count)
+        return observed((model(resident.batch(numbers)) for numbers in batches), recipe)

@@ -1,0 +1,56 @@
+"""Training and observing a classifier on a Hugging Face backbone."""
+
+from collections.abc import Sequence
+
+import torch
+from transformers import AutoModel, AutoModelForSequenceClassification
+
+from families.labelled import Labelled
+from families.shingles import Tokens
+from shadows.design import Shadow
+from shadows.engine.defences import fit_defended
+from shadows.engine.plain import model_inputs
+from shadows.models.loading import Model, load_classifier, load_config, prepared
+from shadows.models.source import ModelSource, model_folder
+from shadows.observations import Logits, QuerySet
+from shadows.recipe import Recipe
+from shadows.tasks.classifier import MeanLossPath, observed
+
+OBSERVE_BATCH = 32
+
+
+def size(base: str, recipe: Recipe) -> tuple[int, int]:
+    with torch.device("meta"):
+        model = AutoModel.from_config(load_config(model_folder(base, ["config.json"])))
+    return model.num_parameters(), 2 * model.num_parameters(exclude_embeddings=True) * recipe.max_tokens
+
+
+def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
+    """With a recipe, the backbone under a head of random weights. With none, the classifier as it was saved."""
+    torch.manual_seed(seed)
+    model = load_classifier(source.folder, source.classes, new_head=recipe is not None)
+    return prepared(model, AutoModelForSequenceClassification, recipe, source.name).to(device).eval()
+
+
+def _logits(model: Model, batch: Sequence[Labelled[Tokens]]) -> torch.Tensor:
+    # A decoder reads the class off the last token that is not its pad token, whatever the mask says.
+    return model(**model_inputs(model, [record.content for record in batch], model.config.pad_token_id)).logits
+
+
+def train(model: Model, shadow: Shadow[Labelled[Tokens]], recipe: Recipe) -> list[float]:
+    autocast = recipe.precision == "bfloat16" and model.device.type == "cuda" and not recipe.privacy
+
+    def losses(batch: Sequence[Labelled[Tokens]]) -> torch.Tensor:
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=autocast):
+            logits = _logits(model, batch)
+        labels = torch.tensor([record.label for record in batch], device=model.device)
+        return torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
+
+    return fit_defended(model, MeanLossPath(model, losses), losses, shadow, recipe)
+
+
+@torch.no_grad()
+def observe(model: Model, query_set: QuerySet[Labelled[Tokens]], recipe: Recipe | None = None) -> Logits:
+    queries = query_set.queries
+    batches = (queries[start : start + OBSERVE_BATCH] for start in range(0, len(queries), OBSERVE_BATCH))
+    return observed((_logits(model, batch) for batch in batches), recipe)

@@ -1,0 +1,150 @@
+"""Audits of classifiers whose truth is known."""
+
+import json
+import re
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+from safetensors.torch import save_file
+
+import fourworld
+from audit.claims.arms import arm_in_turn
+from audit.claims.classifier.evidence import Group, Margins
+from experiments.stock_images import train_stock_images
+from families.images import Image
+from families.labelled import Labelled
+from families.variants.images import moved
+from fourworld import Verdict
+from shadows.design import Shadow, World
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.recipe import ImageRecipe, Recipe
+from shadows.tasks import text_classifier
+
+RECIPE = ImageRecipe(
+    width=4, epochs=8.0, optimizer="adamw", learning_rate=2e-2, batch_size=32, train_size=128, crop=0, flip=False
+).model_copy(update={"precision": "float32"})
+
+
+@pytest.fixture(scope="module")
+def case(pixels, tmp_path_factory):
+    folder, examples = (
+        tmp_path_factory.mktemp("case"),
+        list(map(Labelled, map(Image.of, pixels[0]), pixels[1].tolist())),
+    )
+    claims, siblings = examples[:40], [Labelled(moved(image, 0, 1), label) for image, label in examples[:40]]
+    truth, trained = {}, []
+    for number, (image, label) in enumerate(claims):
+        name, world = f"{label}/<b>{number}.png", World(number % 4)
+        (folder / "claims" / str(label)).mkdir(parents=True, exist_ok=True)
+        PIL.Image.fromarray(image.pixels).save(folder / "claims" / name)
+        truth[name] = world
+        trained += [claims[number]] * world.has_record + [siblings[number]] * world.has_relatives
+    corpus = [*examples[200:600], *siblings[:20], claims[2]]
+    np.savez(folder / "corpus.npz", x=[own.content.pixels for own in corpus], y=[own.label for own in corpus])
+    model = train_stock_images("resnet9", 3, (trained + examples[700:])[: RECIPE.train_size], RECIPE, 0)
+    save_file({f"module.{name}": own for name, own in model.state_dict().items()}, folder / "model.safetensors")
+    (folder / "recipe.toml").write_text(RECIPE.toml())
+    arguments = {"claims": folder / "claims", "model": folder / "model.safetensors", "corpus": folder / "corpus.npz"}
+    arguments |= {"base": "resnet9", "recipe": folder / "recipe.toml", "alpha": 0.05, "shadows": 32, "jobs": 1}
+    arguments["out"] = folder / "out"
+    return SimpleNamespace(arguments=arguments, truth=truth, model=model, result=fourworld.audit(**arguments))
+
+
+def test_an_ordinary_audit_takes_a_shifted_image_for_the_claim_and_ours_does_not(case):
+    claims = {world: [claim for claim in case.result.claims if case.truth[claim.id] is world] for world in World}
+    assert sum(claim.evidence.ordinary.flagged for claim in claims[World.H01]) >= 2
+    assert sum(claim.verdict is Verdict.ATTRIBUTE for claim in claims[World.H00] + claims[World.H01]) <= 1
+    assert sum(claim.verdict.exposed for claim in claims[World.H10] + claims[World.H11]) >= 8
+    assert fourworld.verify(folder=case.arguments["out"]).files
+
+
+def test_the_report_shows_the_family_as_thumbnails(case, browser):
+    page = browser.new_page()
+    page.goto((case.arguments["out"] / "report.html").as_uri())
+    number, claim = next((n, own) for n, own in enumerate(case.result.claims) if own.id == "2/<b>2.png")
+    family = page.locator(".family").nth(number)
+    assert claim.copies == ("420",) and "402 (mined, correlation" in family.inner_text()
+    assert family.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)") == [16] * 6
+    assert "exact image" in page.inner_text("h1") and not re.search(r"\b(token|text)s?\b", page.inner_text("main"))
+    assert page.locator("b").count() == 0
+
+
+def test_a_model_unlike_its_shadows_gets_abstain(case, again):
+    again["model"] = again["out"] / "untrained.safetensors"
+    torch.manual_seed(0)
+    save_file(fourworld.network(name="resnet9", classes=3, width=4).state_dict(), again["model"])
+    result = fourworld.audit(**again)
+    assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN}
+    assert result.warnings[0].kind == "model-unlike-shadows"
+
+
+@pytest.mark.parametrize(
+    ("fault", "said"),
+    [("width", "width"), ("pickle", "safetensors"), ("label", "'7' is out of range"), ("loose", "no label")],
+)
+def test_bad_input_is_refused_before_training(case, cli, flags, tmp_path, fault, said):
+    arguments = case.arguments | {"out": tmp_path / "out"}
+    if fault in ("label", "loose"):
+        arguments["claims"] = shutil.copytree(arguments["claims"], tmp_path / "claims")
+        (tmp_path / "claims" / "7").mkdir()
+        (tmp_path / "claims" / "0" / "<b>0.png").rename(
+            tmp_path / "claims" / ("7/x.png" if fault == "label" else "x.png")
+        )
+    else:
+        arguments["model"] = tmp_path / "model"
+        save = torch.save if fault == "pickle" else save_file
+        save(fourworld.network(name="resnet9", classes=3, width=8).state_dict(), tmp_path / "model")
+    status, _, err = cli("audit", *flags(arguments))
+    assert status == 2 and said in err and not (tmp_path / "out" / "store").exists()
+
+
+def test_a_dry_run_plans_the_same_shadows(case, cli, flags):
+    status, out, _ = cli("audit", *flags(case.arguments), "--dry-run")
+    assert status == 0 and "Shadows: 32" in out and "40 distinct records" in out
+
+
+def test_the_tests_hold_their_rate_and_have_power_on_a_planted_truth():
+    """Training lifts what it sees by 6, and its near variants by 3. Half of the targets have a known relative."""
+    rng, blocks, targets = np.random.default_rng(0), 16, 200
+    has_known = np.arange(targets) < targets // 2
+    arms = np.array([[arm_in_turn(has_known[n], n, turn) for n in range(targets)] for turn in range(blocks)])
+    record, relatives = (np.array(own)[:, None] for own in ([0, 0, 1, 1], [0, 1, 0, 1]))
+    shared = rng.normal(0, 3, targets) + rng.normal(size=(blocks, 4, targets)) + 3 * (record + relatives)
+    known = shared + 3 * relatives * (arms == "known")[:, None] + rng.normal(0, 0.5, shared.shape)
+    views = shared[..., None] + rng.normal(0, 0.5, (*shared.shape, 11))
+    margins = Margins(shared + 3 * record + rng.normal(0, 0.5, shared.shape), views, known)
+    for own, power in (
+        (margins, (0.8, 1)),
+        (replace(margins, own=margins.own + 3 * relatives * (1 - record)), (0, 0.05)),
+    ):
+        attributed = Group([(own, arms)], has_known, 0.05, list(dict.fromkeys(arms.flat))).held_out.attribute
+        h00, h01, h10, _ = attributed.mean(axis=(0, 2))
+        assert max(h00, h01) <= 0.05 and power[0] <= h10 <= power[1]
+
+
+def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, tmp_path):
+    recipe = Recipe(epochs=5.0, learning_rate=1e-2, batch_size=32, max_tokens=32, train_size=64)
+    rows = [json.loads(line) for line in labelled_file.read_text().splitlines()]
+    names, trained = ["war", "trade", "peace"], rows[:10] + rows[600:654]  # not in sorted order
+    tokens = Tokenizer(tiny_base)([row["text"] for row in trained])
+    records = tuple(Labelled(own[:32], names.index(row["label"])) for own, row in zip(tokens, trained, strict=True))
+    model = text_classifier.start(replace(find_model(tiny_base), classes=3), recipe, 1, "cpu")
+    text_classifier.train(model, Shadow(records, 1), recipe)
+    model.config.id2label = dict(enumerate(names))
+    model.save_pretrained(tmp_path / "model")
+    (tmp_path / "claims.json").write_text(json.dumps([*rows[:20], {"id": "short", "text": "a", "label": "war"}]))
+    (tmp_path / "recipe.toml").write_text(recipe.toml())
+    files = {"claims": tmp_path / "claims.json", "model": tmp_path / "model", "recipe": tmp_path / "recipe.toml"}
+    result = fourworld.audit(**files, base=tiny_base, corpus=labelled_file, out=tmp_path, alpha=0.1, shadows=24, jobs=1)
+    assert result.task == "text_classifier" and result.claims[-1].verdict is Verdict.ABSTAIN
+    assert not result.recipes[0].ruled_out and result.claims[0].relatives[0].id.startswith("reprint of")
+    assert all(claim.evidence.distributions["margin"].model > 0 for claim in result.claims[:10])
+    assert result.pooled.rates.exposure["H00"].low <= 0.1 < result.pooled.rates.exposure["H10"].low
+    assert result.pooled.rates.attribute["H01"].value <= 0.1
+    assert fourworld.verify(folder=tmp_path).files
