@@ -2,24 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 REUTERS ?= ../shared/data/reuters.jsonl.gz
+CIFAR10 ?= ../shared/data/cifar10.npz
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test lint bench recall trial $(STUDIES)
+.PHONY: install demo test lint bench recall trial image-bench image-trial $(STUDIES)
 
 install: $(READY)
 
-# The published figures were measured with this version of torch.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 
 demo: $(READY)
 	$(BIN)/fourworld demo --out runs/demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -35,7 +34,13 @@ recall: $(READY)
 
 trial: $(READY)
 	$(BIN)/python -m experiments.blind_trial --corpus $(REUTERS)
-	$(BIN)/python -m experiments.blind_trial --conditions a b
+	$(BIN)/python -m experiments.blind_trial --conditions b
+
+image-bench: $(READY)
+	$(BIN)/python -m experiments.image_benchmark $(CIFAR10)
+
+image-trial: $(READY)
+	$(BIN)/python -m experiments.image_trial $(CIFAR10)
 
 # One store for all studies, so that they share the shadows that they have in common.
 $(STUDIES): $(READY)

@@ -35,7 +35,7 @@ M = TypeVar("M", bound=Manifest)
 
 
 def versions() -> dict[str, str]:
-    packages = ("fourworld", "torch", "transformers", "tokenizers", "numpy", "scipy")
+    packages = ("fourworld", "torch", "torchvision", "transformers", "tokenizers", "numpy", "scipy")
     return {"python": platform.python_version()} | {name: version(name) for name in packages}
 
 
