@@ -6,6 +6,7 @@ _PRETRAINING = "Pre-training, and any stage of training but the fine-tuning that
 OF_TASK: dict[TaskName, tuple[str, ...]] = {
     "causal_lm": (
         "A relative closer to the text than the stated resolution, such as one that differs in a single token.",
+        "A recipe that is wrong by too little for the check on controls to see. No blind trial has measured that case.",
         _PRETRAINING,
     ),
     "text_classifier": (
