@@ -61,7 +61,8 @@ class Ground:
 
 
 def lay_ground(corpus: Path) -> Ground:
-    examples, pairs, used = read_examples(corpus), [], set()
+    examples, pairs = read_examples(corpus), []
+    used: set[int] = set()
     families = mine_images(each_image(corpus))
     for family in sorted(families, key=lambda own: digest(SEED, own.id)):
         members = [int(family.id), *(int(sibling.id) for sibling in family.siblings)]

@@ -132,7 +132,7 @@ class ImageRecipe(Training):
     width: Annotated[int, Field(ge=1, le=512)] = 64  # of the first layer of resnet9 and vgg11
     norm: Literal["batch", "group"] = "batch"
     normalise: Normalise = Normalise()
-    crop: NonNegativeInt = 4  # the largest random shift, in pixels
+    crop: Annotated[int, Field(ge=0, le=256)] = 4  # the largest random shift, in pixels
     flip: bool = True
 
     @model_validator(mode="after")

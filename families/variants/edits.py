@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from families.passages import Frame
 from families.search import contains
 from families.shingles import Tokens
 
@@ -15,13 +16,15 @@ EDIT_KINDS = {"replace": 0.5, "delete": 0.25, "insert": 0.25}
 ONE_TOKEN_SHARE = 0.6
 TOKENS_PER_EDIT = 12  # a short record takes fewer edits, so that it stays a relative
 EDITED_PASSAGE_SHARE = 0.25
+NO_FRAME = Frame()
 
 
 class Editor:
     """New tokens follow their predecessor somewhere in the corpus, so that an edit is plausible."""
 
-    def __init__(self, corpus: Sequence[Tokens], max_tokens: int) -> None:
-        self._max_tokens = max_tokens
+    def __init__(self, corpus: Sequence[Tokens], max_tokens: int, frame: Frame = NO_FRAME) -> None:
+        self._max_tokens, self._frame = max_tokens - frame.head - frame.tail, frame
+        corpus = list(map(frame.inner, corpus))
         self._tokens = [token for record in corpus for token in record]
         self._successors: dict[int, list[int]] = defaultdict(list)
         for record in corpus:
@@ -36,6 +39,9 @@ class Editor:
 
     def edit(self, record: Tokens, rng: np.random.Generator) -> Tokens:
         """Never a copy: the result does not hold the record as one span."""
+        return self._frame.around(self._edit(self._frame.inner(record), rng), record)
+
+    def _edit(self, record: Tokens, rng: np.random.Generator) -> Tokens:
         edited = record
         while contains(edited, record) or len(edited) < 2:
             edited = record

@@ -1,10 +1,12 @@
 """A model's tokenizer, as plain tuples of token ids."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 from families.errors import InputError
+from families.passages import Frame
 from families.shingles import Tokens
 from shadows.models.source import TOKENIZER_FILES, model_folder
 
@@ -44,6 +46,11 @@ class Tokenizer:
         for _, end in spans:
             ends.append(max(end, ends[-1]))
         return [text[start:end] for start, end in pairwise(ends)]
+
+    @cached_property
+    def frame(self) -> Frame:
+        special = self.pretrained("a", return_special_tokens_mask=True)["special_tokens_mask"]
+        return Frame(special.index(0), special[::-1].index(0))
 
     @property
     def end_of_text(self) -> Tokens:

@@ -59,8 +59,14 @@ def test_copies_replace_the_signal_of_targets_and_not_of_bystanders(ran):
     (finding,) = ran[1].findings
     assert finding.figures["advantage_standard"].low > 0.3 and finding.figures["advantage_change"].high < -0.1
     assert finding.strata["controls"]["advantage_exact"].low > 0.3
-    rows = {(row["arm"], row["calibrator"], row["mode"], row["metric"]): row["value"] for row in ran[1].table() if row["score"] != "top"}
-    flagged = [rows[arm, "lira_offline_global", "family-conditional", "rate_h01"] for arm in ("copies", "clean → copies")]
+    rows = {
+        (row["arm"], row["calibrator"], row["mode"], row["metric"]): row["value"]
+        for row in ran[1].table()
+        if row["score"] != "top"
+    }
+    flagged = [
+        rows[arm, "lira_offline_global", "family-conditional", "rate_h01"] for arm in ("copies", "clean → copies")
+    ]
     assert flagged[0] < 0.2 < flagged[1] and rows["copies", "meta_classifier", "clean-reference", "auc_family"] > 0.6
     assert {"lira_full_covariance", "augmentation_difference", "family_queries"} <= {key[1] for key in rows}
     assert fourworld.verify(folder=ran[0]).unchecked == ("top",)

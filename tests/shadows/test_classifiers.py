@@ -13,12 +13,14 @@ from experiments.stock_images import stock_logits, train_stock_images
 from families.errors import InputError
 from families.images import Image
 from families.labelled import Labelled
+from families.variants.edits import Editor
 from shadows.design import Shadow
 from shadows.engine.plain import record_losses
 from shadows.engine.privacy import PrivatePath, account
 from shadows.engine.resident import Resident
 from shadows.jobs import Job, run_job
 from shadows.models.source import Network, find_model
+from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import EarlyStopping, ImageRecipe, Lora, Privacy, Recipe
 from shadows.tasks import causal_lm, image_classifier, text_classifier
@@ -190,3 +192,21 @@ def test_a_gpu_observes_images_as_the_cpu_does(images):
     models = (image_classifier.start(NETWORK, RECIPE, 0, device) for device in ("cpu", "cuda"))
     cpu, gpu = (image_classifier.observe(model, QuerySet(images), RECIPE).logits for model in models)
     assert gpu == pytest.approx(cpu, abs=1e-4)
+
+
+def test_cuts_and_edits_keep_a_tokenizers_special_tokens(speeches):
+    tokenizer, rng = Tokenizer("google-bert/bert-base-cased"), np.random.default_rng(0)
+    texts = [record.text for record in speeches[:20]]
+    records = [tokenizer.frame.cut(tokens, 16) for tokens in tokenizer(texts)]
+    assert list(map(list, records)) == tokenizer.pretrained(texts, truncation=True, max_length=16)["input_ids"]
+    editor = Editor(records, 16, tokenizer.frame)
+    for edited in (editor.edit(records[0], rng) for _ in range(100)):
+        special = [place for place, token in enumerate(edited) if token in (records[0][0], records[0][-1])]
+        assert edited != records[0] and special == [0, len(edited) - 1] and len(edited) <= 16
+
+
+def test_mixed_precision_learns_as_much(images):
+    recipes = [RECIPE.model_copy(update={"epochs": 2.0, "precision": own}) for own in ("float32", "bfloat16")]
+    models = [image_classifier.start(NETWORK, recipe, 0, "cpu") for recipe in recipes]
+    full, half = map(image_classifier.train, models, [Shadow(images, 0)] * 2, recipes)
+    assert half != full and half == pytest.approx(full, rel=0.05)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic
 
@@ -18,7 +18,7 @@ from families.files import file_sha256
 from families.image_search import correlation, near
 from families.images import Image
 from families.labelled import Classes, Labelled
-from families.records import Fields, labels_of, read_records, records_sha256
+from families.records import Fields, field_of, labels_of, read_records, records_sha256
 from families.records.images import check_same_size, images_sha256, read_images
 from families.search import overlaps
 from families.shingles import Tokens, token_jaccard
@@ -40,6 +40,7 @@ class Item(Generic[T]):
     id: str
     example: Labelled[T]
     rest: object = None  # what the model does not read of it
+    claim: str = ""  # the id of the claim that a supplied sibling says it belongs to
 
 
 class Medium(ABC, Generic[T]):
@@ -146,18 +147,23 @@ class LabelledTexts(Medium[Tokens]):
         )
         self.base = replace(source, task="text_classifier", classes=len(self.classes))
         self.items, self.exhibits = {}, [Exhibit(role="base model", name=base, sha256=source.sha256)]
+        cut, claim_of = self._tokenizer.frame.cut, partial(field_of, name="claim")
         for role, own in records.items():
             rows = zip(own, self._tokenizer([r.text for r in own]), self.classes.numbers(labels[role]), strict=True)
             self.items[role] = [
-                Item(record.id, Labelled(tokens[: self._length], label), tokens[self._length :])
+                Item(record.id, Labelled(cut(tokens, self._length), label), self._rest(tokens), claim_of(record))
                 for record, tokens, label in rows
             ]
             self.exhibits.append(Exhibit(role=role, name=files[role], sha256=records_sha256(own), records=len(own)))
 
+    def _rest(self, tokens: Tokens) -> Tokens:
+        frame = self._tokenizer.frame
+        return frame.inner(tokens)[self._length - frame.head - frame.tail :]
+
     @cached_property
     def _editor(self) -> Editor:
         passages = sorted({item.example.content for item in self.items["corpus"]}, key=digest)
-        return Editor(passages[:EDITOR_PASSAGES], self._length)
+        return Editor(passages[:EDITOR_PASSAGES], self._length, self._tokenizer.frame)
 
     def near(self, targets: Sequence[Tokens], records: Sequence[Tokens]) -> Iterator[tuple[int, int]]:
         return ((overlap.target, overlap.record) for overlap in overlaps(targets, records))

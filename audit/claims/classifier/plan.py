@@ -31,7 +31,7 @@ class Target:
 
 
 def _claimed(medium: Medium[Any]) -> list[Target]:
-    """Rule 3: claims are searched as relatives too. A supplied sibling belongs at least to the claim most like it."""
+    """Rule 3: claims are searched as relatives too. A supplied sibling goes to the claim it names, or the likest."""
     examples = dict.fromkeys(item.example for item in medium.items["claims"])
     targets = [Target(example) for example in examples if medium.is_testable(example.content)]
     known = [(source, item) for role, source in SOURCES.items() for item in medium.items.get(role, [])]
@@ -40,8 +40,11 @@ def _claimed(medium: Medium[Any]) -> list[Target]:
         return medium.similarity(targets[target].example.content, known[record][1].example.content)
 
     pairs = set(medium.near([own.example.content for own in targets], [item.example.content for _, item in known]))
-    for record in range(len(medium.items.get("siblings", [])) * bool(targets)):
-        pairs.add((max((similarity(target, record), target) for target in range(len(targets)))[1], record))
+    numbers = {target.example: number for number, target in enumerate(targets)}
+    named = {item.id: numbers[item.example] for item in medium.items["claims"] if item.example in numbers}
+    for record, item in enumerate(medium.items.get("siblings", []) if targets else []):
+        likest = max((similarity(number, record), number) for number in numbers.values())[1]
+        pairs.add((named.get(item.claim, likest), record))
     for number, record in sorted(pairs):
         target, (source, item) = targets[number], known[record]
         if item.example == target.example:

@@ -24,11 +24,11 @@ class Gathered:
 
 
 def _passages(records: Sequence[Tokens], spec: TextSpec) -> list[Tokens]:
-    """Rule 4: identity is judged on what the model sees, so records are cut before they are compared."""
     length = spec.recipe.max_tokens
     shortest = min(spec.min_tokens or length * 3 // 4, length)
-    cut = (tokens[:length] for tokens in records if len(tokens) >= shortest)
-    return sorted(set(cut), key=lambda tokens: digest(spec.seed, tokens))
+    return sorted(
+        {tokens for tokens in records if len(tokens) >= shortest}, key=lambda tokens: digest(spec.seed, tokens)
+    )
 
 
 def gather(records: Sequence[Tokens], spec: TextSpec, path: Path) -> Gathered:

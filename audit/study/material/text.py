@@ -33,7 +33,9 @@ class _TextMaterial(Material[T]):
         self._records = read_records(file, self._fields) if file else state_of_the_union()
         self._base, self._tokenizer = find_model(base_of(spec, path)), Tokenizer(base_of(spec, path))
         check_fits(self._base, spec.recipe.max_tokens + spec.recipe.offset, len(self._tokenizer.vocabulary()))
-        self._tokens = self._tokenizer([record.text for record in self._records])
+        whole = self._tokenizer([record.text for record in self._records])
+        # Rule 4: identity is judged on what the model sees, so records are cut before they are compared.
+        self._tokens = [self._tokenizer.frame.cut(tokens, spec.recipe.max_tokens) for tokens in whole]
         self._passages = gather(self._tokens, spec, path)
         self._variants = Variants(spec, self._passages, self._tokenizer, runner.store, runner.executor.device)
         self.exhibits = [
@@ -87,8 +89,7 @@ class LabelledTextMaterial(_TextMaterial[Example]):
             spec.recipe_of(arm).check_one_record_a_sequence(str(path))  # type: ignore[attr-defined]
         given = labels_of(self._records, self._fields, spec.corpus)
         classes = Classes.of((label for label, _ in given), spec.recipe.classes, spec.corpus)
-        cut = (tokens[: spec.recipe.max_tokens] for tokens in self._tokens)
-        self._labels = dict(zip(cut, classes.numbers(given), strict=True))
+        self._labels = dict(zip(self._tokens, classes.numbers(given), strict=True))
         self._seed, self.source = spec.seed, replace(self._base, task=spec.task, classes=len(classes))
         own = self._passages
         self.candidates, self.controls, self.population, self.background = (

@@ -43,7 +43,7 @@ class Variants:
             case "copies":
                 return [[target] * count for target in targets]
             case "made-up":
-                editor = Editor(self.passages.background, self.spec.recipe.max_tokens)
+                editor = Editor(self.passages.background, self.spec.recipe.max_tokens, self.tokenizer.frame)
                 rngs = ((target, generator(seed, "edits", target)) for target in targets)
                 return [[editor.edit(target, rng) for _ in range(count + EDIT_TRIES)] for target, rng in rngs]
             case "conflict":
@@ -71,5 +71,5 @@ class Variants:
 
             written = getattr(writers, writer)(model, texts, *settings, self.spec.seed, self.device)
             self.store.put_texts(key, written)
-        length = self.spec.recipe.max_tokens
-        return [[tokens[:length] for tokens in self.tokenizer(own) if len(tokens) > 1] for own in written]
+        cut, length = self.tokenizer.frame.cut, self.spec.recipe.max_tokens
+        return [[cut(tokens, length) for tokens in self.tokenizer(own) if len(tokens) > 1] for own in written]
