@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast, get_args
 
 from audit.folder import RunFolder
 from families.errors import InputError
+from families.records.images import holds_images
 from shadows.executors import Executor, Progress
 from shadows.jobs import Job
+from shadows.models.source import saved_task
 from shadows.observations import Arrays
 from shadows.store import Store
+from shadows.tasks import TaskName
 
 
 @dataclass(frozen=True)
@@ -17,6 +21,7 @@ class Runner:
     executor: Executor
     store: Store
     progress: Progress | None
+    remote_code: bool = False  # whether a study's base may run code of its own
 
     def run(self, jobs: Sequence[Job]) -> list[Arrays]:
         self.executor.run(jobs, self.store, self.progress if any(job.shadow for job in jobs) else None)
@@ -32,3 +37,14 @@ def open_store(folder: RunFolder, shared: str | Path | None, keep_weights_gb: fl
 def check_alpha(alpha: float) -> None:
     if not 1e-6 <= alpha <= 0.5:
         raise InputError(f"--alpha is {alpha}. Give an error rate from 0.000001 to 0.5, such as 0.01 for 1%.")
+
+
+def choose_task(given: str, model: str | Path | None, records: Path) -> TaskName:
+    """By default, images go with an image classifier, and text with what the model's configuration names."""
+    if given != "auto":
+        if given not in get_args(TaskName):
+            raise InputError(f"--task {given} is unknown. Choose from auto, {', '.join(get_args(TaskName))}.")
+        return cast(TaskName, given)
+    if holds_images(records):
+        return "image_classifier"
+    return saved_task(str(model)) if model else "causal_lm"

@@ -12,7 +12,10 @@ from audit.claims.classifier import analysis as classifiers
 from audit.claims.results import AuditResult
 from audit.folder import RunFolder
 from audit.frozen import Frozen
+from audit.leakage import analysis as leakages
+from audit.leakage.results import LeakageResult
 from audit.report.audit_files import audit_files
+from audit.report.leakage_files import leakage_files
 from audit.report.study_files import study_files
 from audit.runner import check_alpha
 from audit.scores.classifier import ClassifierScore
@@ -32,7 +35,13 @@ class Verification(Frozen):
     unchecked: tuple[str, ...]  # the user's own scores, which the folder alone cannot recompute
 
 
-def _files(result: AuditResult | StudyResult) -> dict[str, bytes]:
+Result = AuditResult | StudyResult | LeakageResult
+RESULTS: dict[str, Any] = {"study": StudyResult, "leakage": LeakageResult}  # any other kind is an audit
+
+
+def _files(result: Result) -> dict[str, bytes]:
+    if isinstance(result, LeakageResult):
+        return leakage_files(result)
     return audit_files(result) if isinstance(result, AuditResult) else study_files(result)
 
 
@@ -43,7 +52,7 @@ def report(
     scores: Sequence[str] = (),
     calibrators: Sequence[str] = (),
     own_scores: Mapping[str, Score | ClassifierScore] | None = None,
-) -> AuditResult | StudyResult:
+) -> Result:
     """Analyse the stored observations again, and write the report. An audit takes one α, and nothing else."""
     run = RunFolder(Path(folder))
     kind = run.kind()
@@ -54,9 +63,15 @@ def report(
         raise InputError(
             f"{folder}: is an audit, whose tests are fixed before the model is seen. Give only one --alpha."
         )
+    if kind == "leakage" and (alphas or scores or calibrators or own_scores):
+        raise InputError(f"{folder}: is a report on leakage, which takes no options. Run `leakage` for other scores.")
     changes: dict[str, Sequence[object]] = {"alphas": alphas, "scores": scores, "calibrators": calibrators}
     with run.locked():
-        result = AUDITS[kind](run, *alphas) if is_audit else studies.analyse(run, changes, own_scores or {})
+        result: Result
+        if kind == "leakage":
+            result = leakages.analyse(run)
+        else:
+            result = AUDITS[kind](run, *alphas) if is_audit else studies.analyse(run, changes, own_scores or {})
         run.publish(_files(result))
     return result
 
@@ -78,14 +93,16 @@ def verify(*, folder: str | Path) -> Verification:
     kind, path = run.kind(), run.path / "report.json"
     remedy = "Do not rely on this report. Ask for the folder as it was written."
     try:
-        stated = (AuditResult if kind in AUDITS else StudyResult).model_validate_json(read_bytes(path))
+        stated = RESULTS.get(kind, AuditResult).model_validate_json(read_bytes(path))
     except ValidationError as error:
         raise InputError(f"{path}: is damaged ({error.errors()[0]['msg']}). {remedy}") from error
     comparable: Frozen = stated
-    unchecked = () if isinstance(stated, AuditResult) else stated.own_scores
+    unchecked = stated.own_scores if isinstance(stated, StudyResult) else ()
     if isinstance(stated, AuditResult):
         check_alpha(stated.alpha)
         found = AUDITS[kind](run, stated.alpha).model_dump(mode="json")
+    elif isinstance(stated, LeakageResult):
+        found = leakages.analyse(run).model_dump(mode="json")
     else:
         found = studies.analyse(run, stated.changes, {}).model_dump(mode="json")
         metrics = tuple(metric for metric in stated.metrics if metric.score not in unchecked)

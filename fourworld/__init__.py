@@ -7,6 +7,8 @@ from audit.claims.exchange import observe
 from audit.claims.results import AuditResult, ClaimResult
 from audit.claims.workflow import audit, plan_audit
 from audit.corpora import dedup, mine
+from audit.leakage.results import LeakageResult
+from audit.leakage.workflow import leakage
 from audit.preview import Preview
 from audit.scores.classifier import Prediction
 from audit.scores.text import Answer
@@ -22,6 +24,7 @@ __all__ = [
     "AuditResult",
     "ClaimResult",
     "InputError",
+    "LeakageResult",
     "Prediction",
     "Preview",
     "RunError",
@@ -30,6 +33,7 @@ __all__ = [
     "Verification",
     "audit",
     "dedup",
+    "leakage",
     "mine",
     "network",
     "observe",

@@ -45,6 +45,10 @@ class Executor:
         fitting = max(1, int(psutil.virtual_memory().total // worker_bytes))
         return cls(str(found), jobs or (min(joblib.cpu_count(), fitting) if found.type == "cpu" else 1))
 
+    def for_at_most(self, jobs: int) -> Self:
+        """With fewer jobs than workers, each gets more threads."""
+        return type(self)(self.device, min(self.workers, jobs))
+
     def settle(self, recipe: R) -> R:
         """The recipe with the precision that this device will use, which is part of a shadow's key."""
         from shadows.engine.hardware import choose_precision, find_device

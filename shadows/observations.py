@@ -1,7 +1,7 @@
 """What every model is asked, and what one answered. NumPy only."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Generic, Self
 
@@ -12,20 +12,23 @@ from shadows.design import T, digest
 
 Arrays = dict[str, np.ndarray]
 
+READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
+
 
 @dataclass(frozen=True)
 class QuerySet(Generic[T]):
     queries: tuple[T, ...]
     moments: bool = False  # also the mean and spread of log-probability over the vocabulary
+    readings: tuple[str, ...] = ()  # a diffusion LM's further passes: "elbo", "memorisation", "sama", "trajectory"
 
     @classmethod
-    def of(cls, queries: Iterable[T], *, moments: bool = False) -> Self:
+    def of(cls, queries: Iterable[T], *, moments: bool = False, readings: tuple[str, ...] = ()) -> Self:
         """Sorted, so that the order tells the model's owner nothing of each query's role."""
-        return cls(tuple(sorted(set(queries))), moments)  # type: ignore[type-var]
+        return cls(tuple(sorted(set(queries))), moments, readings)  # type: ignore[type-var]
 
     @cached_property
     def key(self) -> str:
-        return digest(self.queries, self.moments)
+        return digest(self.queries, self.moments, *self.readings)
 
     @cached_property
     def index(self) -> dict[T, int]:
@@ -33,7 +36,7 @@ class QuerySet(Generic[T]):
 
     def extended(self, queries: Iterable[T]) -> Self:
         """Every query keeps its place."""
-        return type(self)(tuple(dict.fromkeys([*self.queries, *queries])), self.moments)
+        return replace(self, queries=tuple(dict.fromkeys([*self.queries, *queries])))
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Logits:
 
 @dataclass(frozen=True)
 class Observation:
-    """A causal LM's answer: one value for each token that has a predecessor, query after query."""
+    """A language model's answer: one value for each token that has a predecessor, query after query."""
 
     offsets: NDArray[np.int64]  # (queries + 1,): where each query begins
     log_probs: NDArray[np.float32]
@@ -56,12 +59,21 @@ class Observation:
     rival_log_probs: NDArray[np.float32]
     mu: NDArray[np.float32] | None = None
     sigma: NDArray[np.float32] | None = None
+    # A diffusion LM's readings have a row for each query.
+    elbo: NDArray[np.float64] | None = None  # the mean masked loss of each draw
+    memorisation: NDArray[np.float64] | None = None  # the same at each mask rate
+    sama: NDArray[np.float32] | None = None  # (steps, masked tokens) losses, with zeros after the last
+    trajectory: NDArray[np.float64] | None = None
+    layer_norms: NDArray[np.float64] | None = None
 
     def __getitem__(self, query: int) -> Self:
-        """The answer to one query."""
+        """The values of one query's tokens."""
         span = slice(*self.offsets[query : query + 2])
-        arrays = {name: values[span] for name, values in self.arrays().items() if name != "offsets"}
+        arrays = {name: values[span] for name, values in self.arrays().items() if name not in ("offsets", *READINGS)}
         return type(self)(offsets=np.array([0, span.stop - span.start]), **arrays)
+
+    def readings(self, query: int) -> Arrays:
+        return {name: own[query].astype(float) for name in READINGS if (own := getattr(self, name)) is not None}
 
     @property
     def is_top(self) -> NDArray[np.bool_]:

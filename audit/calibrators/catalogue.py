@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from audit.calibrators.learned import meta_classifier
+from audit.calibrators.learned import Learner
 from audit.calibrators.lira import Variance, composite_test, lira_full_covariance, lira_offline, lira_online, oracle_glr
 from audit.calibrators.rmia import rmia_offline, rmia_online
 from audit.calibrators.tails import Values, rank_p
@@ -137,8 +137,9 @@ def _family_queries(observed: Scores, calibration: Scores, mode: Mode) -> Values
 
 
 def _meta(observed: Scores, calibration: Scores, mode: Mode) -> Values:
+    """After Shokri et al. 2017, with one XGBoost for all classes."""
     shadows = calibration.features
-    return meta_classifier(observed.features, shadows[:, mode.inside], shadows[:, mode.outside])
+    return Learner().fit_predict(shadows[:, mode.inside], shadows[:, mode.outside], observed.features)[0]
 
 
 _LOG_PROBABILITIES = ("loss", "suffix_loss")

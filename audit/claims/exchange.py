@@ -27,6 +27,7 @@ class QueryFile(Frozen):
     """Claims and controls as tokens, in an order that does not tell them apart."""
 
     format: Literal[1] = 1
+    task: Literal["causal_lm", "diffusion_lm"] = "causal_lm"
     base: str
     vocabulary_sha256: str
     queries: Annotated[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=2)], ...], Field(min_length=1)]
@@ -39,18 +40,24 @@ def vocabulary_sha256(tokenizer: Tokenizer) -> str:
     return digest({token: number for token, number in tokenizer.vocabulary().items() if number not in special | added})
 
 
+def check_vocabulary(model: ModelSource, base: str, sha256: str) -> None:
+    if has_tokenizer(model.folder) and vocabulary_sha256(Tokenizer.of(model)) != sha256:
+        raise InputError(
+            f"{model.name}: its tokenizer differs from that of the base model, {base}, so the two would read "
+            "other tokens. Name the model that it was fine-tuned from as --base."
+        )
+
+
 def check_model(model: ModelSource, asked: QueryFile) -> None:
     from shadows.models.loading import check_fits
 
-    if has_tokenizer(model.folder) and vocabulary_sha256(Tokenizer(str(model.folder))) != asked.vocabulary_sha256:
-        raise InputError(
-            f"{model.name}: its tokenizer differs from that of the base model, {asked.base}, so the two would read "
-            "other tokens. Name the model that it was fine-tuned from as --base."
-        )
+    check_vocabulary(model, asked.base, asked.vocabulary_sha256)
     check_fits(model, max(map(len, asked.queries)), 1 + max(map(max, asked.queries)))
 
 
-def observe(*, queries: str | Path, model: str | Path, out: str | Path, device: str = "auto") -> None:
+def observe(
+    *, queries: str | Path, model: str | Path, out: str | Path, trust_remote_code: bool = False, device: str = "auto"
+) -> None:
     """Answer an auditor's query file. `out` holds values for each queried token, and no weights."""
     try:
         asked = QueryFile.model_validate_json(read_text(Path(queries)))
@@ -61,7 +68,7 @@ def observe(*, queries: str | Path, model: str | Path, out: str | Path, device: 
         ) from error
     if Path(out).resolve() == Path(queries).resolve() or Path(out).suffix.lower() == ".gz":
         raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
-    source, query_set = find_model(str(model)), QuerySet(asked.queries)
+    source, query_set = find_model(str(model), asked.task, trust_remote_code), QuerySet(asked.queries)
     check_model(source, asked)
     arrays = run_job(Job(source, query_set), Executor.choose(source, device, 1).device, None, 0)[0]
     about = {"format": 1, "queries": query_set.key, "model": source.sha256}

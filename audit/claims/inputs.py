@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from audit.claims.budget import Budget
 from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records
@@ -11,7 +12,7 @@ from audit.claims.plan import Plan, make_plan
 from audit.frozen import Exhibit, Notice
 from families.errors import InputError
 from families.records import Fields, read_records, records_sha256
-from shadows.models.source import ModelSource, find_model
+from shadows.models.source import ModelSource
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe, read_recipes
@@ -64,7 +65,8 @@ class Inputs:
     @property
     def query_file(self) -> QueryFile:
         vocabulary = vocabulary_sha256(self.tokenizer)
-        return QueryFile(base=self.base.name, vocabulary_sha256=vocabulary, queries=self.asked.queries)
+        given: dict[str, Any] = {"task": self.base.task, "base": self.base.name, "queries": self.asked.queries}
+        return QueryFile(vocabulary_sha256=vocabulary, **given)
 
 
 def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSource) -> list[Recipe]:
@@ -83,7 +85,9 @@ def check_claim_count(count: int, source: str) -> None:
         raise InputError(f"{source}: has too many claims: the limit is {MAX_CLAIMS}. Split the file.")
 
 
-def read_inputs(names: dict[str, str], base_name: str, recipe: str | Path | None, fields: Fields, seed: int) -> Inputs:
+def read_inputs(
+    names: dict[str, str], base: ModelSource, recipe: str | Path | None, fields: Fields, seed: int
+) -> Inputs:
     """`names` gives the files of the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
     recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe), Recipe)
     stated = tuple(sorted(recipes[0].model_fields_set))
@@ -99,7 +103,7 @@ def read_inputs(names: dict[str, str], base_name: str, recipe: str | Path | None
 
     from shadows.models.loading import check_fits
 
-    base, tokenizer = find_model(base_name), Tokenizer(base_name)
+    tokenizer = Tokenizer.of(base)
     recipes = _candidates(recipes, stated, base)
     check_fits(base, max(own.max_tokens + own.offset for own in recipes), len(tokenizer.vocabulary()))
 

@@ -40,7 +40,7 @@ class CaseManifest(Manifest):
 
 class AuditManifest(CaseManifest):
     kind: Literal["audit"] = "audit"
-    task: Literal["causal_lm"] = "causal_lm"
+    task: TaskName = "causal_lm"
     recipes: tuple[Recipe, ...]
     claims: tuple[Claim, ...]
     targets: tuple[Target, ...]

@@ -30,7 +30,7 @@ class Audited:
 
 
 def observe_model(name: str, inputs: Inputs, runner: Runner) -> Audited:
-    source = find_model(name)
+    source = find_model(name, inputs.base.task, inputs.base.remote_code)
     check_model(source, inputs.query_file)
     job = Job(source, inputs.asked)
     runner.run([job, Job(inputs.base, inputs.asked)])
@@ -74,6 +74,7 @@ def run_audit(
         exhibits=(*model.exhibits, *inputs.exhibits),
         warnings=(*searched, *inputs.notices, *model.notices),
         observations=folder.collect(runner.store, [model.key, base.key, *(job.key for job in flat)]),
+        task=inputs.base.task,
         alpha=alpha,
         pair_arm=pair_arm,
         seed=plan.seed,

@@ -9,6 +9,11 @@ OF_TASK: dict[TaskName, tuple[str, ...]] = {
         "A recipe that is wrong by too little for the check on controls to see. No blind trial has measured that case.",
         _PRETRAINING,
     ),
+    "diffusion_lm": (
+        "A relative closer to the text than the stated resolution. No blind trial has measured this audit on diffusion "
+        "models, so its error on natural relatives is unknown.",
+        _PRETRAINING,
+    ),
     "text_classifier": (
         "A relative closer to the text than the made-up ones. No blind trial has measured this audit on text "
         "classifiers, so its error on natural relatives is unknown.",

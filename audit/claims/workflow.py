@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
 from audit.claims.budget import Budget, check_shadows
 from audit.claims.classifier import run as classifier
@@ -15,16 +15,14 @@ from audit.claims.search import ROUNDS
 from audit.folder import RunFolder
 from audit.preview import Preview, best_bound
 from audit.report.audit_files import audit_files
-from audit.runner import Runner, check_alpha, open_store
+from audit.runner import Runner, check_alpha, choose_task, open_store
 from audit.stored import AUDITS
 from families.errors import InputError
 from families.records import Fields
-from families.records.images import holds_images
 from shadows.design import BLOCK_SHADOWS
 from shadows.executors import Executor, Progress
-from shadows.models.source import find_model, saved_task
+from shadows.models.source import find_model
 from shadows.store import DEFAULT_WEIGHTS_GB
-from shadows.tasks import TaskName
 
 QUERIES = "queries.json"
 
@@ -49,6 +47,7 @@ def audit(
     id_field: str = "id",
     label_field: str = "label",
     task: str = "auto",
+    trust_remote_code: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     store: str | Path | None = None,
@@ -61,7 +60,8 @@ def audit(
     folder = RunFolder(Path(out))
     kept = open_store(folder, store, keep_weights_gb)
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    inputs = _read(task, files, base, model, recipe, Fields(text_field, id_field, label_field), seed, alpha, shadows)
+    fields = Fields(text_field, id_field, label_field)
+    inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
     budget = inputs.budget(alpha, shadows)
     runner = Runner(Executor.choose(inputs.base, device, jobs), kept, progress)
     with folder.locked():
@@ -99,17 +99,19 @@ def plan_audit(
     id_field: str = "id",
     label_field: str = "label",
     task: str = "auto",
+    trust_remote_code: bool = False,
     device: str = "auto",
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
     """What the audit would cost and could show. Trains nothing, and writes only the query file."""
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    inputs = _read(task, files, base, model, recipe, Fields(text_field, id_field, label_field), seed, alpha, shadows)
+    fields = Fields(text_field, id_field, label_field)
+    inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
     budget, recipes = inputs.budget(alpha, shadows), inputs.recipes
     notes, count = _notes(inputs, budget, alpha), budget.shadows
     if isinstance(inputs, Inputs):
         if model is not None:
-            check_model(find_model(str(model)), inputs.query_file)
+            check_model(find_model(str(model), inputs.base.task, trust_remote_code), inputs.query_file)
         folder = RunFolder(Path(out))
         with folder.locked():
             folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
@@ -122,19 +124,8 @@ def plan_audit(
     from shadows.cost import estimate
 
     sizes = [(recipes[number % len(recipes)], inputs.asked_records) for number in range(count)]
-    cost = estimate(inputs.base.task, str(base), sizes, device, keep_weights_gb)
-    return Preview(shadows=budget.shadows, notes=tuple(notes), **asdict(cost))
-
-
-def _task(given: str, model: str | Path | None, claims: Path) -> TaskName:
-    """By default, images go with an image classifier, and text with what the model's configuration names."""
-    if given != "auto":
-        if given not in get_args(TaskName):
-            raise InputError(f"--task {given} is unknown. Choose from auto, {', '.join(get_args(TaskName))}.")
-        return cast(TaskName, given)
-    if holds_images(claims):
-        return "image_classifier"
-    return saved_task(str(model)) if model else "causal_lm"
+    cost = {} if trust_remote_code else asdict(estimate(inputs.base.task, str(base), sizes, device, keep_weights_gb))
+    return Preview(shadows=budget.shadows, notes=tuple(notes), **cost)
 
 
 def _read(
@@ -147,14 +138,15 @@ def _read(
     seed: int,
     alpha: float,
     shadows: int | None,
+    remote_code: bool,
 ) -> Inputs | classifier.ClassifierInputs:
     check_alpha(alpha)
     check_shadows(shadows)
     if seed < 0:
         raise InputError(f"--seed is {seed}. Give 0 or more.")
     names = {role: str(path) for role, path in files.items() if path is not None}
-    if (found := _task(task, model, Path(names["claims"]))) == "causal_lm":
-        return read_inputs(names, str(base), recipe, fields, seed)
+    if (found := choose_task(task, model, Path(names["claims"]))) not in classifier.MEDIA:
+        return read_inputs(names, find_model(str(base), found, remote_code), recipe, fields, seed)
     return classifier.ClassifierInputs.read(
         found, names, (str(base), str(model) if model else None), recipe, fields, seed
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Exit, Option, Typer
 
 from families.errors import InputError
 
@@ -17,11 +17,14 @@ app = Typer(
 
 RECORDS = "JSON Lines, JSON, CSV, TSV, Parquet or .txt, perhaps gzipped, or a folder of them."
 IMAGES = "Images: a folder for each class, an .npz file, or torchvision:NAME."
-Folder = Annotated[Path, Argument(help="The --out folder of an audit or a study.")]
+Folder = Annotated[Path, Argument(help="The --out folder of an audit, a study or `leakage`.")]
 Out = Annotated[Path, Option(help="The folder for the report. The same command resumes there.")]
 TokenizerName = Annotated[str | None, Option(help="A model whose tokens to compare. By default, words.")]
 TextField = Annotated[str, Option(help="The field or column that holds the text.")]
 IdField = Annotated[str, Option(help="The field or column that holds the id.")]
+LabelField = Annotated[str, Option(help="The field or column that holds a classifier's label.")]
+Task = Annotated[str, Option(help="causal_lm, diffusion_lm, text_classifier or image_classifier.")]
+RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run a diffusion LM's own code, with your rights.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
 Jobs = Annotated[int | None, Option(help="Shadows to train at once. By default one for each core, or one on a GPU.")]
 Store = Annotated[Path | None, Option(help="A folder in which several runs share their shadows.")]
@@ -97,8 +100,9 @@ def audit(
     seed: Annotated[int, Option(help="Of the design.")] = 0,
     text_field: TextField = "text",
     id_field: IdField = "id",
-    label_field: Annotated[str, Option(help="The field or column that holds a classifier's label.")] = "label",
-    task: Annotated[str, Option(help="causal_lm, text_classifier or image_classifier.")] = "auto",
+    label_field: LabelField = "label",
+    task: Task = "auto",
+    trust_remote_code: RemoteCode = False,
     device: Device = "auto",
     jobs: Jobs = None,
     store: Store = None,
@@ -121,6 +125,7 @@ def audit(
 def study(
     spec: Annotated[Path, Argument(help="The study, as TOML.")],
     out: Annotated[Path | None, Option(help="The folder for the report. The same command resumes there.")] = None,
+    trust_remote_code: RemoteCode = False,
     device: Device = "auto",
     jobs: Jobs = None,
     store: Store = None,
@@ -142,17 +147,48 @@ def study(
 
 
 @app.command()
+def leakage(
+    model: Annotated[str, Option(help="A folder or a hub name; for images, a .safetensors file.")],
+    members: Annotated[Path, Option(help=f"Records that it was trained on. Text: {RECORDS} {IMAGES}")],
+    nonmembers: Annotated[Path, Option(help="Records from the same source that it was not trained on.")],
+    out: Out,
+    base: Annotated[str | None, Option(help="The model that it was tuned from; for images, an architecture.")] = None,
+    fail_above: Annotated[float | None, Option(help="Exit with status 1 if an attack's AUC is higher.")] = None,
+    score: Annotated[list[str] | None, Option(help="By default all that fit one pass. May be repeated.")] = None,
+    recipe: Annotated[Path | None, Option(help="As TOML: max_tokens, a network's settings, shadows' training.")] = None,
+    corpus: Annotated[Path | None, Option(help="For a diffusion LM: other text, for shadow transfer.")] = None,
+    text_field: TextField = "text",
+    id_field: IdField = "id",
+    label_field: LabelField = "label",
+    task: Task = "auto",
+    trust_remote_code: RemoteCode = False,
+    device: Device = "auto",
+    jobs: Jobs = None,
+) -> None:
+    """For a model's owner: run every attack, and say how much the model leaks."""
+    arguments = _without(locals(), "score")
+    from audit.cli import display
+    from audit.leakage.workflow import leakage
+
+    with display.progress() as progress:
+        result = leakage(**arguments, scores=score or (), progress=progress)
+    display.show(result, out)
+    raise Exit(int(result.failed))
+
+
+@app.command()
 def observe(
     queries: Annotated[Path, Argument(help="The auditor's queries.json.")],
     model: Annotated[str, Option(help="Your model: a folder or a hub name.")],
     out: Annotated[Path, Option(help="The file to send back. It holds no weights.")],
+    trust_remote_code: RemoteCode = False,
     device: Device = "auto",
 ) -> None:
     """For the model's owner: answer an auditor's queries."""
     from audit.claims.exchange import observe
     from audit.cli.display import say
 
-    observe(queries=queries, model=model, out=out, device=device)
+    observe(queries=queries, model=model, out=out, trust_remote_code=trust_remote_code, device=device)
     say(f"Send {out} to the auditor.")
 
 

@@ -15,11 +15,14 @@ from rich.text import Text
 
 from audit.claims.results import AuditResult
 from audit.demo import Demo
+from audit.leakage.results import LeakageResult
+from audit.metrics.separation import FPRS
 from audit.preview import Preview
+from audit.report import leakage_files
 from audit.report.audit_files import headline, ordinary_verdict
 from audit.report.pages import WORLD_NAMES
-from audit.report.text import p_value, percent_with_interval, visible
-from audit.study.results import StudyResult
+from audit.report.text import number_with_interval, p_value, percent, percent_with_interval, visible
+from audit.stored import Result
 from audit.verdict import Verdict
 from families.speeches import CREDIT
 from shadows.design import World
@@ -64,13 +67,13 @@ def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     Console(width=None if sys.stdout.isatty() else 160).print(table)
 
 
-def _close(result: AuditResult | StudyResult, folder: Path) -> None:
+def _close(result: Result, folder: Path) -> None:
     for warning in result.warnings:
         say(f"Warning: {warning.message}")
     say(f"Report: {folder / 'report.html'}")
 
 
-def show(result: AuditResult | StudyResult, folder: Path) -> None:
+def show(result: Result, folder: Path) -> None:
     if isinstance(result, AuditResult):
         rows = [
             (claim.id, claim.verdict, p_value(claim.p_value), p_value(claim.holm_p_value), ordinary_verdict(claim))
@@ -78,6 +81,20 @@ def show(result: AuditResult | StudyResult, folder: Path) -> None:
         ]
         _table(("claim", "verdict", "p", "Holm p", "ordinary audit"), rows)
         say(headline(result))
+    elif isinstance(result, LeakageResult):
+        _table(
+            ("score", "AUC", *(f"TPR at {percent(fpr)} FPR" for fpr in FPRS)),
+            (
+                (
+                    attack.score,
+                    number_with_interval(found.auc),
+                    *(percent_with_interval(own) if own else "beyond n" for own in found.tpr.values()),
+                )
+                for attack in result.attacks
+                for found in [attack.all_records]
+            ),
+        )
+        say(leakage_files.headline(result))
     else:
         rates = [f"rate_{world.name.lower()}" for world in World]
         _table(

@@ -5,29 +5,48 @@ import numpy as np
 from audit.metrics.bootstrap import Estimate, Resamples, Values
 from shadows.design import World
 
+FPRS = (0.1, 0.01, 0.001)
 
-def _below(negative: Values, resamples: Resamples) -> tuple[Values, Values]:
+
+def _below(negative: Values, weights: Values) -> tuple[Values, Values]:
     """The sorted negatives, and for each resample the share of them that lies before each place."""
     order = negative.argsort(axis=None)
-    running = np.pad(resamples.cells[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    return negative.ravel()[order], running / running[:, -1:]
+    running = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+    with np.errstate(invalid="ignore"):  # a resample may hold none, and is then left out
+        return negative.ravel()[order], running / running[:, -1:]
 
 
-def auc(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
-    """Pooled over targets. A tie counts half."""
-    ordered, below = _below(negative, resamples)
+def _average(values: np.ndarray, weights: Values) -> Estimate:
+    with np.errstate(invalid="ignore"):
+        return Estimate.of((values * weights).sum(axis=1) / weights.sum(axis=1))
+
+
+def weighted_auc(positive: Values, negative: Values, of_positive: Values, of_negative: Values) -> Estimate:
+    """Weights are (1 + resamples, values). A tie counts half."""
+    ordered, below = _below(negative, of_negative)
     wins = below[:, ordered.searchsorted(positive.ravel(), "left")]
     wins += below[:, ordered.searchsorted(positive.ravel(), "right")]
-    return Estimate.of(np.average(wins / 2, axis=1, weights=resamples.cells))
+    return _average(wins / 2, of_positive)
 
 
-def tpr_at(fpr: float, positive: Values, negative: Values, resamples: Resamples) -> Estimate | None:
+def weighted_tpr(
+    fpr: float, positive: Values, negative: Values, of_positive: Values, of_negative: Values
+) -> Estimate | None:
     """The best TPR whose FPR is at most `fpr`. None where not one false alarm in n would be allowed."""
     if round(negative.size * fpr, 9) < 1:
         return None
-    ordered, below = _below(negative, resamples)
+    ordered, below = _below(negative, of_negative)
     alarms = 1 - below[:, ordered.searchsorted(positive.ravel(), "left")]
-    return Estimate.of(np.average(alarms <= fpr + 1e-12, axis=1, weights=resamples.cells))
+    return _average(alarms <= fpr + 1e-12, of_positive)
+
+
+def auc(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
+    """Pooled over targets."""
+    return weighted_auc(positive, negative, *[resamples.cells] * 2)
+
+
+def tpr_at(fpr: float, positive: Values, negative: Values, resamples: Resamples) -> Estimate | None:
+    return weighted_tpr(fpr, positive, negative, *[resamples.cells] * 2)
 
 
 def _per_target(positive: Values, negative: Values, resamples: Resamples) -> Values:

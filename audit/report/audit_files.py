@@ -11,6 +11,7 @@ from audit.verdict import Verdict
 
 WORDS = {
     "causal_lm": {"noun": "text", "stage": "fine-tuning", "method": "tokens"},
+    "diffusion_lm": {"noun": "text", "stage": "fine-tuning", "method": "tokens"},
     "text_classifier": {"noun": "text", "stage": "fine-tuning", "method": "margins"},
     "image_classifier": {"noun": "image", "stage": "training", "method": "margins"},
 }

@@ -1,22 +1,18 @@
 """A study's plots."""
 
-import io
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from audit.report.pages import WORLD_COLOURS, WORLD_NAMES
+from audit.report.plots import blank, draw_roc, log_axes, saved
 from audit.report.text import visible
 from audit.study.results import ArmFinding, Metric
 from shadows.design import World
 
-# Names are the user's text, not formulas. A fixed salt and no date make the same data give the same file.
-STYLE = {"text.parse_math": False, "svg.hashsalt": "fourworld", "font.size": 9, "legend.frameon": False}
-NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 COMPARISONS = {
     "standard": (World.H10, World.H00),
     "family presence": (World.H01, World.H00),
@@ -42,17 +38,9 @@ def _distributions(axes: Axes, finding: ArmFinding) -> None:
 
 def _roc(axes: Axes, finding: ArmFinding) -> None:
     scores = np.array(finding.scores)
-    least = 1 / scores.shape[1]
     for name, (positive, negative) in COMPARISONS.items():
-        cuts = np.sort(scores[negative])[::-1]
-        tpr = 1 - np.searchsorted(np.sort(scores[positive]), np.append(cuts[1:], -np.inf), "right") * least
-        axes.step(np.arange(1, len(cuts) + 1) * least, tpr, where="post", color=WORLD_COLOURS[positive], label=name)
-    axes.plot([least, 1], [least, 1], ":", color="grey", label="chance")
-    axes.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1.1), xlabel="FPR", ylabel="TPR")
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter("")
-    axes.legend(loc="lower right")
+        draw_roc(axes, scores[positive], scores[negative], color=WORLD_COLOURS[positive], label=name)
+    log_axes(axes, 1 / scores.shape[1])
 
 
 def _interaction(axes: Axes, finding: ArmFinding) -> None:
@@ -88,12 +76,6 @@ def _sweep(axes: Axes, findings: Sequence[ArmFinding], setting: str, metric: str
 
 
 def _plots(findings: Sequence[ArmFinding]) -> Iterator[tuple[str, Figure]]:
-    def blank() -> tuple[Figure, Axes]:
-        figure = Figure(figsize=(4.6, 3.2), layout="constrained")
-        axes = figure.subplots()
-        axes.spines[["top", "right"]].set_visible(False)
-        return figure, axes
-
     for number, finding in enumerate(findings, start=1):
         for plot in (_distributions, _roc, _interaction, _prevalence):
             figure, axes = blank()
@@ -107,12 +89,5 @@ def _plots(findings: Sequence[ArmFinding]) -> Iterator[tuple[str, Figure]]:
 
 
 def figures(findings: Sequence[ArmFinding]) -> dict[str, bytes]:
-    """Each as SVG and PDF, by file name. Names hold numbers, never the user's text."""
-    files = {}
-    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
-        for name, figure in _plots(findings):
-            for suffix, metadata in NO_DATE.items():
-                out = io.BytesIO()
-                figure.savefig(out, format=suffix, metadata=metadata)
-                files[f"{name}.{suffix}"] = out.getvalue()
-    return files
+    """By file name. Names hold numbers, never the user's text."""
+    return saved(_plots(findings))

@@ -1,10 +1,10 @@
 """A study's report, as files."""
 
-import base64
 from collections import defaultdict
 from itertools import zip_longest
 
 from audit.report.pages import render
+from audit.report.plots import data_uri
 from audit.report.study_figures import SWEPT_METRICS, figures
 from audit.report.text import csv_text
 from audit.study.results import Metric, StudyResult
@@ -22,11 +22,7 @@ def _tables(result: StudyResult) -> dict[tuple[str, float], dict[tuple[str, str,
 
 def study_files(result: StudyResult) -> dict[str, bytes]:
     plots = figures(result.findings)
-    inline = {
-        name.removesuffix(".svg"): f"data:image/svg+xml;base64,{base64.b64encode(data).decode()}"
-        for name, data in plots.items()
-        if name.endswith(".svg")
-    }
+    inline = {name.removesuffix(".svg"): data_uri(data) for name, data in plots.items() if name.endswith(".svg")}
     findings = [
         finding.model_dump(include={"arm", "finding", "score", "alpha", "targets", "relatives"})
         | dict(zip_longest(("similarity_least", "similarity_median", "similarity_greatest"), finding.similarity))

@@ -2,7 +2,7 @@
 
 import math
 import zlib as deflate
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,6 +31,8 @@ class Answer:
     sigma: Values = field(default_factory=_none)
     lowercase_log_probs: Values = field(default_factory=_none)
     neighbour_log_probs: Sequence[Values] = ()
+    readings: Mapping[str, Values] = field(default_factory=dict)  # a diffusion LM's, as `Observation` describes them
+    base_readings: Mapping[str, Values] = field(default_factory=dict)
 
     @property
     def gains(self) -> Values:

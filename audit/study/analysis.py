@@ -1,24 +1,27 @@
 """From a study's stored observations to its tables and findings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise, product
 from typing import Any, get_args
 
 import numpy as np
 
-from audit.calibrators.catalogue import CALIBRATORS, Calibrated, Mode
+from audit.calibrators.catalogue import CALIBRATORS, Calibrated, Mode, Scores
+from audit.calibrators.learned import ABLATIONS, CONDITIONS, Learner, group_importance
 from audit.calibrators.tails import null_size
 from audit.folder import RunFolder
 from audit.frozen import Notice
 from audit.metrics.bootstrap import Estimate, Resamples
-from audit.scores.classifier import CLASSIFIER_SCORES
-from audit.scores.text import SCORES
+from audit.metrics.separation import auc
+from audit.scores.catalogue import CATALOGUES, LEARNED, score_names
+from audit.scores.memorisation import MIN_SHADOW_GAP, too_little
+from audit.study.learned import learned_scores
 from audit.study.manifest import Point, StudyArm, StudyManifest
 from audit.study.measures import advantages, at_threshold, rates, without_threshold
 from audit.study.results import ArmFinding, Finding, Metric, StudyResult
 from audit.study.scoring import ArmScores
-from audit.study.spec import Spec
+from audit.study.spec import DiffusionSpec, Spec
 from families.errors import InputError
 from families.files import file_sha256
 from shadows.design import World
@@ -33,12 +36,32 @@ class _Analysis:
     spec: Spec
     arms: dict[str, ArmScores]
 
+    _learned: dict[tuple[Any, ...], list[Scores]] = field(default_factory=dict)
+
     def _calibrate(self, source: str, applied: str, who: np.ndarray, score: str, name: str, mode: Mode) -> Calibrated:
-        observed, calibration = (
-            self.arms[applied].of(score, "evaluation", who),
-            self.arms[source].of(score, "calibration", who),
-        )
-        return CALIBRATORS[name](observed, calibration, mode)
+        read = "loss" if score in LEARNED else score
+        sides = [self.arms[applied].of(read, "evaluation", who), self.arms[source].of(read, "calibration", who)]
+        if score in LEARNED:
+            if (key := (source, applied, who.tobytes(), score, mode)) not in self._learned:
+                self._learned[key] = learned_scores(Learner(score), sides[1], sides, mode)[0]
+            sides = self._learned[key]
+        return CALIBRATORS[name](sides[0], sides[1], mode)
+
+    def ablation(self, arm: str) -> Iterator[Metric]:
+        """XGBoost on parts of the features. The oracle learns from the evaluation shadows' own labels."""
+        who = np.flatnonzero(self.arms[arm].counted)
+        observed, shadows = (self.arms[arm].of("loss", role, who) for role in ("evaluation", "calibration"))
+        learners = {"A, oracle": (Learner(), observed)} | {
+            n: (own, shadows) for n, own in {**CONDITIONS, **ABLATIONS}.items()
+        }
+        how, resamples = ("pooled", Mode.CLEAN, self.spec.alphas[0]), self._resamples(len(who))
+        for name, (learner, teacher) in learners.items():
+            (found,), importance = learned_scores(learner, teacher, [observed], Mode.CLEAN)
+            figure = auc(found.targets[:, World.H10], found.targets[:, World.H00], resamples)
+            yield from self._metrics({"auc_standard": figure}, f"{arm}: features", f"xgboost: {name}", *how).values()
+            for group, share in group_importance(importance).items() if name == "B, all features" else ():
+                exact = {"importance": Estimate(value=share, low=share, high=share)}
+                yield from self._metrics(exact, f"{arm}: features", f"xgboost: only {group}", *how).values()
 
     def _resamples(self, targets: int) -> Resamples:
         return Resamples.draw(self.spec.blocks.evaluation, np.arange(targets))
@@ -70,7 +93,7 @@ class _Analysis:
             stratum: Calibrated(whole.statistics[..., places], whole.p_values[..., places])
             for stratum, places in self._strata(applied, who).items()
         }
-        if self.spec.controls and source == applied:
+        if self.spec.controls > (how[0] in LEARNED) and source == applied:  # one control leaves nothing to learn from
             controls = self.spec.targets + np.arange(self.spec.controls)
             parts["controls"] = self._calibrate(source, applied, controls, *how)
         return whole, parts
@@ -82,6 +105,9 @@ class _Analysis:
     def _utility(self, name: str) -> dict[str, Estimate]:
         resamples = self._resamples(len(self.point.population))
         figures = {figure: Estimate.of(resamples.mean(values)) for figure, values in self.arms[name].utility.items()}
+        if (gaps := self.arms[name].memorisation) is not None:
+            for side, world in (("members", World.H10), ("nonmembers", World.H00)):
+                figures[f"memorisation_{side}"] = Estimate.of(self._resamples(gaps.shape[-1]).mean(gaps[:, world]))
         if epsilon := next(arm.epsilon for arm in self.point.arms if arm.name == name):
             figures["epsilon"] = Estimate(value=epsilon, low=epsilon, high=epsilon)
         return figures
@@ -131,7 +157,7 @@ class _Analysis:
 
 
 def check_own_scores(own_scores: Mapping[str, Any]) -> None:
-    if taken := sorted(own_scores.keys() & (SCORES | CLASSIFIER_SCORES).keys()):
+    if taken := sorted(own_scores.keys() & {name for task in CATALOGUES for name in score_names(task)}):
         raise InputError(f"own_scores: {taken[0]!r} is the name of a built-in score. Choose another.")
 
 
@@ -145,12 +171,19 @@ def analyse(folder: RunFolder, changes: Mapping[str, Sequence[object]], own_scor
     metrics: list[Metric] = []
     findings, warnings = [], list(manifest.warnings)
     for point, spec in zip(manifest.points, specs, strict=True):
-        scores = {name: spec.CATALOGUE[name] for name in spec.score_names} | dict(own_scores)
+        names, known = [*spec.score_names, *own_scores], {**CATALOGUES[spec.task], **own_scores}
+        scores = {name: known[name] for name in ("loss", *names) if name in known}
         analysis = _Analysis(point, spec, {arm.name: ArmScores(point, arm, observations, scores) for arm in point.arms})
         evaluated = [arm for arm, given in zip(point.arms, spec.arms, strict=True) if given.evaluate]
-        for (source, applied), score in product([[arm.name] * 2 for arm in evaluated] + spec.transfers, scores):
+        for (source, applied), score in product([[arm.name] * 2 for arm in evaluated] + spec.transfers, names):
             metrics += analysis.comparison(source, applied, score)
         findings += [analysis.finding(arm, spec.score_names[0]) for arm in evaluated]
+        for finding in findings[-len(evaluated) :]:
+            if "memorisation_members" in finding.figures:
+                gap = finding.figures["memorisation_members"].value
+                warnings += too_little(gap, MIN_SHADOW_GAP, f"In the arm {finding.label!r}, the typical shadow")
+            if isinstance(spec, DiffusionSpec) and spec.ablation and "xgboost" in names:
+                metrics += analysis.ablation(finding.arm)
         sizes = {
             "targets": min(int(arm.counted.sum()) for arm in analysis.arms.values()),
             "controls": spec.controls,

@@ -4,19 +4,9 @@ from typing import Literal
 
 from audit.folder import Manifest
 from audit.frozen import Frozen
+from audit.scores.readers import Subject
 from audit.study.file import StoredSpec, Swept
 from audit.study.spec import Role
-
-
-class Subject(Frozen):
-    """A record that is scored. `query` and the variants are places in the query set."""
-
-    query: int
-    text: str = ""
-    label: int | None = None
-    lowercase: int | None = None
-    neighbours: tuple[int, ...] = ()
-    views: tuple[int, ...] = ()
 
 
 class StudyBlock(Frozen):

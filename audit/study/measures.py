@@ -4,10 +4,9 @@ import numpy as np
 
 from audit.calibrators.catalogue import Calibrated, Mode
 from audit.metrics.bootstrap import Estimate, Resamples, lr_plus, rate
-from audit.metrics.separation import advantage, auc, effects, signed_advantage, tpr_at
+from audit.metrics.separation import FPRS, advantage, auc, effects, signed_advantage, tpr_at
 from shadows.design import World
 
-FPRS = (0.1, 0.01, 0.001)
 PREVALENCES = (0.01, 0.1, 0.25, 0.5)
 
 

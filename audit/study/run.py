@@ -10,8 +10,10 @@ import numpy as np
 from audit.folder import RunFolder, versions
 from audit.frozen import Notice
 from audit.runner import Runner
+from audit.scores.catalogue import CATALOGUES
+from audit.scores.readers import Subject
 from audit.study.file import Swept
-from audit.study.manifest import Point, StudyArm, StudyBlock, StudyManifest, Subject
+from audit.study.manifest import Point, StudyArm, StudyBlock, StudyManifest
 from audit.study.material import MATERIALS, Material
 from audit.study.scoring import ArmScores
 from audit.study.spec import ArmSpec, Role, Spec
@@ -102,8 +104,8 @@ class _Design:
         run = StudyArm(name="", similarities=(), blocks=self._blocks(exposures, ["discovery"], spec.recipe, asked))
         point = self._point(subjects, asked, population=population, arms=[run])
         observations = dict(zip((job.key for job in self.jobs), self.runner.run(self.jobs), strict=True))
-        name = spec.score_names[0]
-        scores = ArmScores(point, run, observations, {name: spec.CATALOGUE[name]})
+        name = next((name for name in spec.score_names if name in CATALOGUES[spec.task]), "loss")
+        scores = ArmScores(point, run, observations, {name: CATALOGUES[spec.task][name]})
         found = scores.of(name, "discovery", np.arange(len(candidates))).targets
         outside, inside = (half.reshape(-1, len(candidates)) for half in np.split(found, [World.H10], axis=1))
         # With few shadows many candidates share the highest advantage, and the larger lift breaks the tie.

@@ -7,60 +7,13 @@ import numpy as np
 
 from audit.calibrators.catalogue import Scores
 from audit.calibrators.tails import Values
-from audit.scores.classifier import ClassifierScore, Prediction, features
-from audit.scores.text import Answer, Score
-from audit.study.manifest import Point, StudyArm, Subject
+from audit.scores.catalogue import CATALOGUES
+from audit.scores.readers import READERS, LogitReader, Subject, TokenReader
+from audit.study.manifest import Point, StudyArm
 from audit.study.spec import Role
 from families.errors import InputError
 from shadows.design import by_world
-from shadows.observations import Arrays, Observation
-
-
-def _answer(subject: Subject, model: Observation, base: Observation) -> Answer:
-    def log_probs(query: int | None) -> np.ndarray:
-        return np.empty(0) if query is None else model[query].log_probs.astype(float)
-
-    own = model[subject.query]
-    moments = {name: values.astype(float) for name, values in own.arrays().items() if name in ("mu", "sigma")}
-    return Answer(
-        text=subject.text,
-        log_probs=own.log_probs.astype(float),
-        base_log_probs=base[subject.query].log_probs.astype(float),
-        is_top=own.is_top,
-        lowercase_log_probs=log_probs(subject.lowercase),
-        neighbour_log_probs=[log_probs(query) for query in subject.neighbours],
-        **moments,
-    )
-
-
-class _Tokens:
-    """What language models said of some records. Each result is (models, records)."""
-
-    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays) -> None:
-        self._answers = [[_answer(one, Observation(**own), Observation(**base)) for one in subjects] for own in models]
-
-    def score(self, score: Score) -> Values:
-        return np.array([[score(answer) for answer in own] for own in self._answers], dtype=float)
-
-    def accuracy(self) -> Values:
-        return self.score(lambda answer: float(answer.is_top.mean()))
-
-
-class _Classes:
-    """The same of classifiers."""
-
-    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays) -> None:
-        places, labels = [one.query for one in subjects], np.array([one.label for one in subjects], dtype=int)
-        self._prediction = Prediction(np.array([own["logits"][places] for own in models], dtype=float), labels)
-
-    def score(self, score: ClassifierScore) -> Values:
-        return np.asarray(score(self._prediction), dtype=float)
-
-    def accuracy(self) -> Values:
-        return self.score(lambda own: own.logits.argmax(axis=-1) == own.labels)
-
-
-_READERS: dict[str, Any] = {"causal_lm": _Tokens, "text_classifier": _Classes, "image_classifier": _Classes}
+from shadows.observations import Arrays
 
 
 class ArmScores:
@@ -77,8 +30,8 @@ class ArmScores:
 
         models = [observations[key] for block in arm.blocks for key in block.observations]
 
-        def read(subjects: Sequence[Subject]) -> Any:
-            return _READERS[point.spec.task](subjects, models, observations[point.base] if point.base else {})
+        def read(subjects: Sequence[Subject]) -> LogitReader | TokenReader:
+            return READERS[point.spec.task](subjects, models, observations[point.base] if point.base else None)
 
         subjects, population = read(point.subjects), read(point.population)
         family = [*arm.family, *[()] * (len(point.subjects) - len(arm.family))]
@@ -88,7 +41,10 @@ class ArmScores:
             for name, rows in (("views", seen), ("family", family))
             if name in point.spec.READINGS
         }
-        shared = {"features": self._by_world(subjects.score(features))} if "features" in point.spec.READINGS else {}
+        features, gaps = (
+            own if own is None else self._by_world(own) for own in (subjects.features(), subjects.memorisation())
+        )
+        self.memorisation = gaps if gaps is None else gaps[self._roles == "evaluation"]
         self._scores = {}
         for name, score in scores.items():
             values = subjects.score(score)
@@ -98,9 +54,12 @@ class ArmScores:
             rest = population.score(score) if name in ("loss", "suffix_loss") else values[:, :0]
             more = {key: self._by_world(_padded(own.score(score), sizes)) for key, (own, sizes) in others.items()}
             self._scores[name] = Scores(
-                self._by_world(values), self._by_block(rest), self._worlds.argsort(axis=1), **shared, **more
+                self._by_world(values), self._by_block(rest), self._worlds.argsort(axis=1), features=features, **more
             )
-        utility = {"accuracy": population.accuracy(), "held_out_loss": -population.score(point.spec.CATALOGUE["loss"])}
+        utility = {
+            "accuracy": population.accuracy(),
+            "held_out_loss": -population.score(CATALOGUES[point.spec.task]["loss"]),
+        }
         # (evaluation blocks, population)
         self.utility = {k: self._by_block(own).mean(axis=1)[self._roles == "evaluation"] for k, own in utility.items()}
 

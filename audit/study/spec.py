@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from audit.calibrators.catalogue import CALIBRATORS
-from audit.scores.classifier import CLASSIFIER_SCORES
-from audit.scores.text import SCORES
+from audit.scores.catalogue import readings, score_names
 from families.errors import InputError
+from shadows.masks import PASSES, TOKEN_PASSES
 from shadows.recipe import ImageRecipe, Recipe, Training
 from shadows.settings import Settings
 from shadows.tasks import TaskName
@@ -96,7 +96,6 @@ class Queries(Settings):
 
 
 class Spec(Settings):
-    CATALOGUE: ClassVar[Mapping[str, Any]] = CLASSIFIER_SCORES
     READINGS: ClassVar[tuple[str, ...]] = ()  # what the calibrators can read beside a record's score
     SIMILARITY: ClassVar[str] = "Jaccard"
 
@@ -136,13 +135,13 @@ class Spec(Settings):
         if not (self.vulnerable or 0) <= self.targets <= self.drawn:
             raise ValueError("vulnerable cannot exceed targets, nor targets candidates")
         for key, names, known in (
-            ("scores", self.scores, self.CATALOGUE),
+            ("scores", self.scores, score_names(self.task)),
             ("calibrators", self.calibrators, self.possible_calibrators),
         ):
             if unknown := [name for name in names if name not in known]:
                 raise ValueError(f"{key}: {unknown[0]!r} is unknown to this task. Choose from {', '.join(known)}")
         if lacking := [name for name in self.scores if name in self.unsupported_scores]:
-            raise ValueError(f"The score {lacking[0]!r} needs {self.unsupported_scores[lacking[0]]} under [queries]")
+            raise ValueError(f"The score {lacking[0]!r} needs {self.unsupported_scores[lacking[0]]}")
         for arm in self.arms:
             self.recipe_of(arm)
         return self
@@ -171,7 +170,7 @@ class Spec(Settings):
 
     @property
     def score_names(self) -> list[str]:
-        return self.scores or [name for name in self.CATALOGUE if name not in self.unsupported_scores]
+        return self.scores or [name for name in score_names(self.task) if name not in self.unsupported_scores]
 
     @property
     def queries_per_record(self) -> int:
@@ -194,8 +193,6 @@ class TextSpec(Spec):
 
 
 class CausalSpec(TextSpec):
-    CATALOGUE: ClassVar[Mapping[str, Any]] = SCORES
-
     task: Literal["causal_lm"] = "causal_lm"
 
     @property
@@ -210,7 +207,7 @@ class CausalSpec(TextSpec):
             ("lowercase", self.queries.lowercase, "lowercase = true"),
             ("neighbourhood", self.neighbours, "neighbours = 1 or more"),
         ]
-        return {score: setting for score, present, setting in needs if not present}
+        return {score: f"{setting} under [queries]" for score, present, setting in needs if not present}
 
     @property
     def queries_per_record(self) -> int:
@@ -220,6 +217,29 @@ class CausalSpec(TextSpec):
         """What the models were asked stays as it was."""
         asked = self.queries.model_dump() | {"neighbours": self.neighbours}
         return super().revised({**changes, "queries": asked}, source)
+
+
+class DiffusionSpec(TextSpec):
+    task: Literal["diffusion_lm"]
+    ablation: bool = False  # of XGBoost's features, with the conditions of shadow transfer
+    asked: list[str] | None = None  # the scores that the models' readings serve; by default those under `scores`
+
+    @property
+    def readings(self) -> tuple[str, ...]:
+        return readings(self.task, self.asked or self.scores or score_names(self.task))
+
+    @property
+    def unsupported_scores(self) -> dict[str, str]:
+        lacking = (name for name in score_names(self.task) if set(readings(self.task, [name])) - set(self.readings))
+        found = dict.fromkeys(lacking, "a run with it under scores")
+        return found if self.queries.moments else found | {"min_k_plus_plus": "moments = true under [queries]"}
+
+    @property
+    def queries_per_record(self) -> int:
+        return TOKEN_PASSES + sum(PASSES[name] for name in self.readings)
+
+    def revised(self, changes: Mapping[str, Any], source: str) -> Self:
+        return super().revised({**changes, "asked": self.asked or self.score_names}, source)
 
 
 class TextClassifierSpec(TextSpec):
@@ -240,6 +260,7 @@ class ImageSpec(Spec):
 
 SPECS: dict[str, type[Spec]] = {
     "causal_lm": CausalSpec,
+    "diffusion_lm": DiffusionSpec,
     "text_classifier": TextClassifierSpec,
     "image_classifier": ImageSpec,
 }

@@ -26,6 +26,7 @@ def study(
     spec: str | Path,
     out: str | Path,
     own_scores: Mapping[str, Score | ClassifierScore] | None = None,
+    trust_remote_code: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     store: str | Path | None = None,
@@ -39,7 +40,8 @@ def study(
     first = studies[0][1]
     executor = Executor.choose(find_model(base_of(first, path)) if isinstance(first, TextSpec) else None, device, jobs)
     with folder.locked():
-        run_study(path, studies, folder, Runner(executor, open_store(folder, store, keep_weights_gb), progress))
+        runner = Runner(executor, open_store(folder, store, keep_weights_gb), progress, trust_remote_code)
+        run_study(path, studies, folder, runner)
         result = analyse(folder, {}, own_scores or {})
         folder.publish(study_files(result))
     return result

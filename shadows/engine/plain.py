@@ -1,12 +1,14 @@
 """The plain path: the model's own forward pass on padded batches. It checks the fast path, and serves any model."""
 
 from collections.abc import Iterator, Sequence
+from typing import Generic
 
 import torch
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 
 from families.shingles import Tokens
+from shadows.engine.loop import Losses, T
 from shadows.models.loading import Model
 
 
@@ -17,27 +19,41 @@ def model_inputs(model: Model, batch: Sequence[Tokens], pad: int = 0) -> dict[st
     return {"input_ids": ids.to(model.device), "attention_mask": mask.long().to(model.device)}
 
 
-class PlainPath:
-    def __init__(self, model: Model, *, bfloat16: bool = False) -> None:
-        self._model = model
-        # Under autocast small models gain no speed on a CPU, and their log-probabilities move.
-        self._autocast = bfloat16 and model.device.type == "cuda"
+class LossPath(Generic[T]):
+    """Autograd on the mean of what `losses` gives for a batch."""
+
+    def __init__(self, model: torch.nn.Module, losses: Losses[T]) -> None:
+        self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self._losses = losses
 
     def parameters(self) -> list[torch.nn.Parameter]:
-        return [parameter for parameter in self._model.parameters() if parameter.requires_grad]
+        return self._parameters
 
-    def backward(self, batch: Sequence[Tokens]) -> torch.Tensor:
-        """Set the gradients of the batch's mean token loss, and return that loss."""
-        inputs = model_inputs(self._model, batch)
-        self._model.zero_grad()
-        with torch.autocast(self._model.device.type, torch.bfloat16, enabled=self._autocast):
-            labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, -100)
-            loss = self._model(**inputs, labels=labels, use_cache=False).loss
+    def backward(self, batch: Sequence[T]) -> torch.Tensor:
+        for parameter in self._parameters:
+            parameter.grad = None
+        loss = self._losses(batch).mean()
         loss.backward()
         return loss.detach()
 
     def finish(self, decay: float) -> None:
         """Nothing is left to do: the optimizer held the model's own parameters."""
+
+
+class PlainPath(LossPath[Tokens]):
+    """A causal LM's mean token loss."""
+
+    def __init__(self, model: Model, *, bfloat16: bool = False) -> None:
+        # Under autocast small models gain no speed on a CPU, and their log-probabilities move.
+        autocast = bfloat16 and model.device.type == "cuda"
+
+        def loss(batch: Sequence[Tokens]) -> torch.Tensor:
+            inputs = model_inputs(model, batch)
+            labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, -100)
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=autocast):
+                return model(**inputs, labels=labels, use_cache=False).loss
+
+        super().__init__(model, loss)
 
 
 def plain_logits(model: Model, batch: Sequence[Tokens]) -> Iterator[torch.Tensor]:

@@ -17,20 +17,35 @@ from shadows.recipe import Recipe
 Model = Any  # a transformers.PreTrainedModel
 
 
-def load_config(folder: Path) -> Any:
+def load_config(folder: Path, remote_code: bool = False) -> Any:
     try:
-        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=remote_code)
     except (OSError, ValueError) as error:
+        if "trust_remote_code" in str(error):
+            raise InputError(
+                f"{folder}: the model needs code of its own to be run. If it is a diffusion LM whose code you have "
+                "read and trust, give --task diffusion_lm --trust-remote-code."
+            ) from error
         raise InputError(f"{folder}: config.json cannot be used ({error}). Save the model again.") from error
 
 
+def language_model_size(kind: Any, config: Any, tokens: int) -> tuple[int, int]:
+    """The parameters, and the operations of a forward pass over so many tokens."""
+    with torch.device("meta"):
+        model = kind.from_config(config, trust_remote_code=False)
+    multiplied = model.num_parameters(exclude_embeddings=True)
+    if model.get_output_embeddings().weight is model.get_input_embeddings().weight:
+        multiplied += model.get_output_embeddings().weight.numel()
+    return model.num_parameters(), 2 * multiplied * tokens
+
+
 def context_tokens(source: ModelSource) -> int | None:
-    return getattr(load_config(source.folder).get_text_config(), "max_position_embeddings", None)
+    return getattr(load_config(source.folder, source.remote_code).get_text_config(), "max_position_embeddings", None)
 
 
 def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
     """Refuse a model that cannot read the records that it will be given."""
-    config, context = load_config(source.folder).get_text_config(), context_tokens(source)
+    config, context = load_config(source.folder, source.remote_code).get_text_config(), context_tokens(source)
     if context and tokens > context:
         raise InputError(
             f"{source.name}: reads at most {context} tokens, and the recipe's max_tokens and offset come to "
@@ -43,14 +58,14 @@ def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
         )
 
 
-def _load(kind: Any, folder: Path, what: str, **options: Any) -> tuple[Model, list[str]]:
+def load_pretrained(kind: Any, folder: Path, what: str, **options: Any) -> tuple[Model, list[str]]:
     """The model, and the weights that transformers drew at random because the files lack them."""
     transformers.logging.disable_progress_bar()
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # the callers judge what is missing
     try:
         # Checkpoints are often float16, in which one AdamW step gives non-finite weights.
-        options |= {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False}
+        options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False} | options
         model, info = kind.from_pretrained(folder, output_loading_info=True, **options)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
@@ -60,16 +75,16 @@ def _load(kind: Any, folder: Path, what: str, **options: Any) -> tuple[Model, li
     return model, sorted([*info["missing_keys"], *(name for name, *_ in info["mismatched_keys"])])
 
 
-def _check_whole(folder: Path, missing: list[str]) -> None:
+def check_whole(folder: Path, missing: list[str]) -> None:
     if missing:
         raise InputError(f"{folder}: {len(missing)} weights are missing, such as {missing[0]}. Save the whole model.")
 
 
 def load_classifier(folder: Path, classes: int, *, new_head: bool) -> Model:
     options = {"num_labels": classes, "ignore_mismatched_sizes": True} if new_head else {}
-    model, missing = _load(transformers.AutoModelForSequenceClassification, folder, "a classifier", **options)
+    model, missing = load_pretrained(transformers.AutoModelForSequenceClassification, folder, "a classifier", **options)
     body = [name for name in missing if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name]
-    _check_whole(folder, body if new_head else missing)
+    check_whole(folder, body if new_head else missing)
     if model.config.pad_token_id is None:
         model.config.pad_token_id = int(np.ravel(model.config.eos_token_id or 0)[0])
     return model
@@ -80,7 +95,7 @@ def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model
     if recipe is None:
         return model
     if recipe.from_scratch:
-        model = kind.from_config(model.config, dtype=torch.float32)
+        model = kind.from_config(model.config, dtype=torch.float32, trust_remote_code=model.is_remote_code())
     set_dropout(model, recipe, name)
     if recipe.lora:
         from peft import LoraConfig, inject_adapter_in_model
@@ -94,8 +109,8 @@ def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model
 
 
 def load_causal_lm(folder: Path) -> Model:
-    model, missing = _load(transformers.AutoModelForCausalLM, folder, "a causal LM")
-    _check_whole(folder, missing)
+    model, missing = load_pretrained(transformers.AutoModelForCausalLM, folder, "a causal LM")
+    check_whole(folder, missing)
     with torch.no_grad():
         first, second = model(input_ids=torch.tensor([[1, 2, 3], [1, 2, 4]])).logits[:, :2]
     if not torch.isfinite(first).all():

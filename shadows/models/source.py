@@ -8,7 +8,7 @@ from families.files import file_sha256, read_text
 from shadows.design import digest
 from shadows.tasks import TaskName
 
-# Never *.bin or *.py: the model may come from the other side.
+# Never *.bin, and *.py only if asked: the model may come from the other side.
 TOKENIZER_FILES = ["*.json", "*.txt", "*.model"]
 WEIGHT_FILES = ["*.safetensors"]
 
@@ -20,10 +20,11 @@ class ModelSource:
     sha256: str  # of the configuration and the weights
     task: TaskName = "causal_lm"
     classes: int = 0
+    remote_code: bool = False  # whether the user has asked for its own code to be run
 
     @property
     def key(self) -> str:
-        return digest(self.sha256, self.task, self.classes) if self.classes else self.sha256
+        return self.sha256 if self.task == "causal_lm" else digest(self.sha256, self.task, self.classes)
 
     @property
     def checkpoint_bytes(self) -> int:
@@ -70,8 +71,10 @@ def model_folder(name: str, patterns: list[str]) -> Path:
         raise InputError(f"{name}: is no folder, and the hub did not give it ({cause}). {remedy}") from error
 
 
-def find_model(name: str) -> ModelSource:
-    folder = model_folder(name, TOKENIZER_FILES + WEIGHT_FILES)
+def find_model(name: str, task: TaskName = "causal_lm", remote_code: bool = False) -> ModelSource:
+    if remote_code and task != "diffusion_lm":
+        raise InputError(f"--trust-remote-code is for diffusion LMs, and the task is {task}. Leave it out.")
+    folder = model_folder(name, TOKENIZER_FILES + WEIGHT_FILES + ["*.py"] * remote_code)
     weights = sorted(folder.glob("*.safetensors"))
     if not (folder / "config.json").is_file():
         raise InputError(
@@ -82,10 +85,14 @@ def find_model(name: str) -> ModelSource:
             f"{name}: has no .safetensors weights. Pickled weights can run code and are not opened; "
             "save the model again as safetensors."
         )
-    return ModelSource(name, folder, digest([file_sha256(path) for path in [folder / "config.json", *weights]]))
+    files = [folder / "config.json", *weights, *sorted(folder.glob("*.py") if remote_code else ())]
+    return ModelSource(name, folder, digest(list(map(file_sha256, files))), task, remote_code=remote_code)
 
 
 def saved_task(name: str) -> TaskName:
     """What the configuration of a Hugging Face model says that it is. `find_model` explains a missing one."""
     config = model_folder(name, ["config.json"]) / "config.json"
-    return "text_classifier" if config.is_file() and "ForSequenceClassification" in read_text(config) else "causal_lm"
+    text = read_text(config) if config.is_file() else ""
+    if "ForSequenceClassification" in text:
+        return "text_classifier"
+    return "diffusion_lm" if "ForMaskedLM" in text or '"mask_token_id"' in text else "causal_lm"

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import Self
 
 from families.errors import InputError
 from families.passages import Frame
 from families.shingles import Tokens
-from shadows.models.source import TOKENIZER_FILES, model_folder
+from shadows.models.source import TOKENIZER_FILES, ModelSource, model_folder
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
 _BATCH_TEXTS = 1024
@@ -19,7 +20,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 
 class Tokenizer:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, remote_code: bool = False) -> None:
         folder = model_folder(name, TOKENIZER_FILES)
         # Without these files transformers may build a tokenizer that turns every text into no tokens.
         if not has_tokenizer(folder):
@@ -28,9 +29,14 @@ class Tokenizer:
 
         try:
             # A literal "<|endoftext|>" in a record is text, not a command.
-            self.pretrained = AutoTokenizer.from_pretrained(folder, split_special_tokens=True, trust_remote_code=False)
+            options = {"split_special_tokens": True, "trust_remote_code": remote_code}
+            self.pretrained = AutoTokenizer.from_pretrained(folder, **options)
         except Exception as error:  # the tokenizers library raises the bare class
             raise InputError(f"{name}: the tokenizer cannot be loaded ({error}). Save it again.") from error
+
+    @classmethod
+    def of(cls, source: ModelSource) -> Self:
+        return cls(str(source.folder), source.remote_code)
 
     def __call__(self, texts: Sequence[str]) -> list[Tokens]:
         batches = (list(texts[start : start + _BATCH_TEXTS]) for start in range(0, len(texts), _BATCH_TEXTS))

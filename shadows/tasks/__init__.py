@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any, Literal, Protocol, cast
 
-TaskName = Literal["causal_lm", "text_classifier", "image_classifier"]
+TaskName = Literal["causal_lm", "diffusion_lm", "text_classifier", "image_classifier"]
 
 
 class Task(Protocol):

@@ -14,7 +14,7 @@ from shadows.design import Shadow
 from shadows.engine.defences import fit_defended, served
 from shadows.engine.fast import FastPath, fast_logits, fits_fast_path
 from shadows.engine.plain import PlainPath, plain_logits, record_losses
-from shadows.models.loading import Model, load_causal_lm, load_config, prepared
+from shadows.models.loading import Model, language_model_size, load_causal_lm, load_config, prepared
 from shadows.models.source import ModelSource, model_folder
 from shadows.observations import Arrays, Observation, QuerySet
 from shadows.recipe import Recipe
@@ -29,12 +29,8 @@ def _pristine(source: ModelSource) -> Model:
 
 
 def size(base: str, recipe: Recipe) -> tuple[int, int]:
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(load_config(model_folder(base, ["config.json"])))
-    multiplied = model.num_parameters(exclude_embeddings=True)
-    if model.get_output_embeddings().weight is model.get_input_embeddings().weight:
-        multiplied += model.get_output_embeddings().weight.numel()
-    return model.num_parameters(), 2 * multiplied * recipe.max_tokens
+    config = load_config(model_folder(base, ["config.json"]))
+    return language_model_size(AutoModelForCausalLM, config, recipe.max_tokens)
 
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:

@@ -13,12 +13,13 @@ from families.images import Image
 from families.labelled import Labelled
 from shadows.design import Shadow
 from shadows.engine.defences import fit_defended, set_dropout
+from shadows.engine.plain import LossPath
 from shadows.engine.resident import Resident
 from shadows.models.networks import build
 from shadows.models.source import Network
 from shadows.observations import Logits, QuerySet
 from shadows.recipe import ImageRecipe
-from shadows.tasks.classifier import MeanLossPath, observed
+from shadows.tasks.classifier import observed
 
 OBSERVE_BATCH_PIXELS = 2**16
 ASSUMED_SIDE, ASSUMED_CLASSES = 32, 10  # for an estimate that has not read the corpus
@@ -93,7 +94,7 @@ def train(model: torch.nn.Module, shadow: Shadow[Labelled[Image]], recipe: Image
 
     numbers, count = tuple(range(len(records))), len(shadow.records)
     numbered = Shadow(numbers[:count], shadow.seed, numbers[count:])
-    return fit_defended(model, MeanLossPath(model, losses), losses, numbered, recipe)
+    return fit_defended(model, LossPath(model, losses), losses, numbered, recipe)
 
 
 @torch.no_grad()

@@ -9,12 +9,12 @@ from families.labelled import Labelled
 from families.shingles import Tokens
 from shadows.design import Shadow
 from shadows.engine.defences import fit_defended
-from shadows.engine.plain import model_inputs
+from shadows.engine.plain import LossPath, model_inputs
 from shadows.models.loading import Model, load_classifier, load_config, prepared
 from shadows.models.source import ModelSource, model_folder
 from shadows.observations import Logits, QuerySet
 from shadows.recipe import Recipe
-from shadows.tasks.classifier import MeanLossPath, observed
+from shadows.tasks.classifier import observed
 
 OBSERVE_BATCH = 32
 
@@ -46,7 +46,7 @@ def train(model: Model, shadow: Shadow[Labelled[Tokens]], recipe: Recipe) -> lis
         labels = torch.tensor([record.label for record in batch], device=model.device)
         return torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
 
-    return fit_defended(model, MeanLossPath(model, losses), losses, shadow, recipe)
+    return fit_defended(model, LossPath(model, losses), losses, shadow, recipe)
 
 
 @torch.no_grad()

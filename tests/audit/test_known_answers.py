@@ -7,15 +7,20 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils.rnn import pad_sequence
 
 from audit.calibrators import lira, rmia, tails
 from audit.calibrators.catalogue import CALIBRATORS, Mode, Scores
 from audit.metrics.bootstrap import Resamples
 from audit.metrics.separation import advantage, auc, effects
+from audit.scores import diffusion
 from audit.scores.classifier import CLASSIFIER_SCORES, Prediction
 from audit.scores.text import SCORES, Answer
 from shadows.design import World
+from shadows.engine import trajectory
+from shadows.masks import sama_counts
 from shadows.tasks.causal_lm import summarise
+from shadows.tasks.diffusion_lm import weighted_losses
 
 CASES = json.loads(Path(__file__).with_name("known_answers.json").read_text())
 
@@ -41,7 +46,48 @@ def area(positive, negative):
     return [figure(*sides, Resamples.draw(len(sides[0]), [0])).value for figure in (auc, advantage)]
 
 
+def trajectory_features(losses=(0, 0, 0, 0), norms=((1,),), base_norms=((1,),)):
+    readings = {"trajectory": np.outer(losses, np.eye(9)[0]), "layer_norms": np.array(norms)}
+    found = diffusion.features(
+        Answer(log_probs=None, readings=readings, base_readings={"layer_norms": np.array(base_norms)})
+    )
+    return {group: found[group == diffusion.GROUP_OF] for group in diffusion.WIDTHS}
+
+
+def of_diffusion(method, given):
+    def tensors():
+        return [torch.tensor(values, dtype=torch.float64) for values in given.values()]
+
+    match method:
+        case "diffusion_training_loss":
+            losses, masks = (
+                pad_sequence(list(map(torch.tensor, given[n])), batch_first=True) for n in ("cross_entropy", "masked")
+            )
+            summed = weighted_losses(losses[masks == 1], masks == 1, torch.tensor(given["t"]))
+            return summed.sum() / sum(map(len, given["masked"]))
+        case "diffusion_elbo_score":
+            means = np.array(list(map(np.mean, given["masked_losses_per_draw"])))
+            return diffusion.elbo(Answer(log_probs=None, readings={"elbo": means}))
+        case "sama":
+            gains = [np.subtract(step["base_losses"], step["losses"]) for step in given["steps"]]
+            return diffusion.sama_vote(gains, [np.array(step["subsets"]) for step in given["steps"]])
+        case "sama_mask_counts":
+            return sama_counts(given["n"], given["T"])
+        case "trajectory_shape":
+            return trajectory_features(given["elbo"])
+        case "trajectory_cross_model":
+            return trajectory_features((0, 0, 0, 0), *given.values())["cross-model"]
+        case "trajectory_consistency":
+            return trajectory.consistency(*tensors())
+        case "trajectory_attention":
+            return trajectory.attention_measures(*tensors())
+        case "trajectory_hidden":
+            return {"norm": trajectory.layer_norms(tensors()[0]).mean(), "cosine": trajectory.hidden_cosine(*tensors())}
+
+
 def compute(method, given):
+    if method.startswith(("diffusion", "sama", "trajectory")):
+        return of_diffusion(method, given)
     if method in SCORES:
         return score(method, dict(given))
     s = np.array(given.get("observed", 0.0))

@@ -77,6 +77,11 @@ class Medium(ABC, Generic[T]):
         return True
 
 
+def _main_role(files: Mapping[str, str]) -> str:
+    """That of the file which holds every class."""
+    return "corpus" if "corpus" in files else "members"
+
+
 class Images(Medium[Image]):
     RECIPE = ImageRecipe
 
@@ -86,11 +91,12 @@ class Images(Medium[Image]):
         from shadows.tasks.image_classifier import check_fits
 
         records = {role: read_images(Path(name), recipes[0].image_size) for role, name in files.items()}
-        self.classes = Classes.of((own.label for own in records["corpus"]), recipes[0].classes, files["corpus"])
+        main = _main_role(files)
+        self.classes = Classes.of((own.label for own in records[main]), recipes[0].classes, files[main])
         self.base = network = Network(base, len(self.classes))
-        self.items, self.exhibits, self._shape = {}, [], records["corpus"][0].image.pixels.shape
+        self.items, self.exhibits, self._shape = {}, [], records[main][0].image.pixels.shape
         for role, own in records.items():
-            check_same_size(records["corpus"][0], own[0])
+            check_same_size(records[main][0], own[0])
             labels = self.classes.numbers((record.label, record.place) for record in own)
             self.items[role] = [Item(r.id, Labelled(r.image, label)) for r, label in zip(own, labels, strict=True)]
             self.exhibits.append(Exhibit(role=role, name=files[role], sha256=images_sha256(own), records=len(own)))
@@ -139,11 +145,11 @@ class LabelledTexts(Medium[Tokens]):
         source, self._tokenizer, self._length = find_model(base), Tokenizer(base), recipes[0].max_tokens
         check_fits(source, self._length, len(self._tokenizer.vocabulary()))
         names = load_config(find_model(model).folder).id2label if model else {}
-        given = {label for label, _ in labels["corpus"]}
+        given = {label for label, _ in labels[_main_role(files)]}
         self.classes = (
             Classes(tuple(names[number] for number in sorted(names)))
             if {name.casefold() for name in given} <= {name.casefold() for name in names.values()}
-            else Classes.of(given, len(names) or recipes[0].classes, files["corpus"])
+            else Classes.of(given, len(names) or recipes[0].classes, files[_main_role(files)])
         )
         self.base = replace(source, task="text_classifier", classes=len(self.classes))
         self.items, self.exhibits = {}, [Exhibit(role="base model", name=base, sha256=source.sha256)]

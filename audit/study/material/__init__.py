@@ -5,11 +5,12 @@ from typing import Any
 
 from audit.study.material.base import Material
 from audit.study.material.images import ImageMaterial
-from audit.study.material.text import CausalMaterial, LabelledTextMaterial
+from audit.study.material.text import CausalMaterial, DiffusionMaterial, LabelledTextMaterial
 
 # Each takes the spec, the study file's path and the runner.
 MATERIALS: dict[str, Callable[..., Material[Any]]] = {
     "causal_lm": CausalMaterial,
+    "diffusion_lm": DiffusionMaterial,
     "text_classifier": LabelledTextMaterial,
     "image_classifier": ImageMaterial,
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Generic
 
 from audit.frozen import Exhibit
-from audit.study.manifest import Subject
+from audit.scores.readers import Subject
 from audit.study.spec import Spec
 from families.records.images import TORCHVISION
 from shadows.design import Shadow, T

@@ -8,7 +8,7 @@ import numpy as np
 
 from audit.frozen import Exhibit
 from audit.runner import Runner
-from audit.study.manifest import Subject
+from audit.scores.readers import Subject
 from audit.study.material.base import Material, corpus_file, wrong_label
 from audit.study.spec import ImageArm, ImageSpec
 from families.errors import InputError

@@ -1,16 +1,17 @@
-"""A study's texts. The two objectives draw the same targets and relatives, so that a study can change only that."""
+"""A study's texts. All objectives draw the same targets and relatives, so that a study can change only that."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from audit.frozen import Exhibit
 from audit.runner import Runner
-from audit.study.manifest import Subject
+from audit.scores.readers import Subject
 from audit.study.material.base import Material, base_of, corpus_file, wrong_label
 from audit.study.material.passages import gather
 from audit.study.material.variants import Variants
-from audit.study.spec import CausalSpec, TextArm, TextClassifierSpec, TextSpec
+from audit.study.spec import CausalSpec, DiffusionSpec, TextArm, TextClassifierSpec, TextSpec
 from families.labelled import Classes, Labelled
 from families.passages import Passages
 from families.records import Fields, labels_of, read_records, records_sha256
@@ -31,7 +32,8 @@ class _TextMaterial(Material[T]):
 
         file, self._fields = corpus_file(spec, path), Fields(spec.text_field, spec.id_field, spec.label_field)
         self._records = read_records(file, self._fields) if file else state_of_the_union()
-        self._base, self._tokenizer = find_model(base_of(spec, path)), Tokenizer(base_of(spec, path))
+        self._base = find_model(base_of(spec, path), spec.task, runner.remote_code)
+        self._tokenizer = Tokenizer.of(self._base)
         check_fits(self._base, spec.recipe.max_tokens + spec.recipe.offset, len(self._tokenizer.vocabulary()))
         whole = self._tokenizer([record.text for record in self._records])
         # Rule 4: identity is judged on what the model sees, so records are cut before they are compared.
@@ -44,10 +46,10 @@ class _TextMaterial(Material[T]):
         ]
 
 
-class CausalMaterial(_TextMaterial[Tokens]):
+class _LanguageMaterial(_TextMaterial[Tokens]):
     reads_base = True
 
-    def __init__(self, spec: CausalSpec, path: Path, runner: Runner) -> None:
+    def __init__(self, spec: Any, path: Path, runner: Runner) -> None:
         super().__init__(spec, path, runner)
         self._spec, self.source, own = spec, self._base, self._passages
         self.candidates, self.controls, self.population = own.targets, own.controls, own.population
@@ -58,6 +60,13 @@ class CausalMaterial(_TextMaterial[Tokens]):
 
     def similarity(self, target: Tokens, relative: Tokens) -> float:
         return token_jaccard(target, relative)
+
+    def lay_out(self, shadow: Shadow[Tokens], recipe: Recipe) -> Shadow[Tokens]:
+        return lay_out(shadow, recipe, self.background, self._tokenizer.end_of_text)
+
+
+class CausalMaterial(_LanguageMaterial):
+    _spec: CausalSpec
 
     def ask(self, records: Sequence[Tokens]) -> tuple[QuerySet[Tokens], list[Subject], list[Subject]]:
         spec, variants = self._spec, self._variants
@@ -78,8 +87,18 @@ class CausalMaterial(_TextMaterial[Tokens]):
 
         return queries, list(map(subject, records, lowered, neighbours)), list(map(subject, self.population))
 
-    def lay_out(self, shadow: Shadow[Tokens], recipe: Recipe) -> Shadow[Tokens]:
-        return lay_out(shadow, recipe, self.background, self._tokenizer.end_of_text)
+
+class DiffusionMaterial(_LanguageMaterial):
+    _spec: DiffusionSpec
+
+    def ask(self, records: Sequence[Tokens]) -> tuple[QuerySet[Tokens], list[Subject], list[Subject]]:
+        spec = self._spec
+        queries = QuerySet.of([*records, *self.population], moments=spec.queries.moments, readings=spec.readings)
+        subjects, population = (
+            [Subject(text=self._tokenizer.decode(own), query=queries.index[own]) for own in part]
+            for part in (records, self.population)
+        )
+        return queries, subjects, population
 
 
 class LabelledTextMaterial(_TextMaterial[Example]):
@@ -90,7 +109,7 @@ class LabelledTextMaterial(_TextMaterial[Example]):
         given = labels_of(self._records, self._fields, spec.corpus)
         classes = Classes.of((label for label, _ in given), spec.recipe.classes, spec.corpus)
         self._labels = dict(zip(self._tokens, classes.numbers(given), strict=True))
-        self._seed, self.source = spec.seed, replace(self._base, task=spec.task, classes=len(classes))
+        self._seed, self.source = spec.seed, replace(self._base, classes=len(classes))
         own = self._passages
         self.candidates, self.controls, self.population, self.background = (
             [Labelled(tokens, self._labels[tokens]) for tokens in part]

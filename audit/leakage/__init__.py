@@ -1,0 +1,1 @@
+"""What a model leaks, where its owner knows the members."""

@@ -1,0 +1,42 @@
+"""Two ways in which a measurement of leakage misleads: records that differ in kind, and non-members with relatives."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from audit.calibrators.learned import folds
+from audit.calibrators.tails import Values
+from families.miner import Family
+from families.shingles import words
+
+MAX_WORDS = 20_000
+
+
+def related(families: Sequence[Family[Any]], count: int) -> tuple[np.ndarray, list[list[int]]]:
+    """Each record's cluster, and its own copies and relatives."""
+    sets, near = DisjointSet(range(count)), [[] for _ in range(count)]  # type: ignore[var-annotated]
+    for family in families:
+        near[int(family.id)] = [*map(int, family.copies), *(int(sibling.id) for sibling in family.siblings)]
+        for other in near[int(family.id)]:
+            sets.merge(int(family.id), other)
+    return np.array([sets[number] for number in range(count)]), near
+
+
+def baseline(appearance: Any, members: np.ndarray, clusters: np.ndarray) -> Values:
+    """P(member), out of fold, from a bag of words or from rows of numbers. It never sees the model."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+    from sklearn.linear_model import LogisticRegression
+
+    if isinstance(appearance, list):
+        # A record without words still has the empty one.
+        bag = TfidfVectorizer(analyzer=lambda text: words(text) or [""], max_features=MAX_WORDS, sublinear_tf=True)
+        appearance = bag.fit_transform(appearance)
+    found = np.empty(len(members))
+    for held in folds(members, clusters):
+        with warnings.catch_warnings(action="ignore"):  # of a fit that has not quite converged
+            fitted = LogisticRegression(class_weight="balanced").fit(appearance[~held], members[~held])
+        found[held] = fitted.predict_proba(appearance[held])[:, 1]
+    return found

@@ -1,0 +1,35 @@
+"""What a measurement of leakage stores."""
+
+from typing import Literal
+
+from audit.folder import Manifest
+from audit.frozen import Frozen
+from audit.scores.readers import Subject
+from shadows.tasks import TaskName
+
+
+class Row(Frozen):
+    id: str
+    member: bool
+    subject: Subject
+    family: int  # shared by all records that are linked as copies or relatives
+    member_relatives: tuple[str, ...]  # of a non-member
+    baseline: float  # P(member) from the record alone, out of fold
+
+
+class TransferShadow(Frozen):
+    observation: str
+    members: tuple[int, ...]  # places in its query set
+    nonmembers: tuple[int, ...]
+
+
+class LeakageManifest(Manifest):
+    kind: Literal["leakage"] = "leakage"
+    task: TaskName
+    scores: tuple[str, ...]
+    fail_above: float | None
+    rows: tuple[Row, ...]
+    model: str
+    base: str | None
+    shadows: tuple[TransferShadow, ...] = ()
+    shadows_base: str | None = None  # the base model on the shadows' records

@@ -1,0 +1,50 @@
+"""Shadows on other text, on which the trajectory classifiers learn with no label from the model in question."""
+
+from pathlib import Path
+
+from audit.frozen import Exhibit
+from audit.leakage.manifest import TransferShadow
+from audit.leakage.samples import Sample, tokenizer_of
+from families.dedup import dedup
+from families.errors import InputError
+from families.records import Fields, read_records, records_sha256
+from families.search import unrelated
+from shadows.design import Shadow, digest, generator
+from shadows.jobs import Job
+from shadows.models.source import ModelSource
+from shadows.observations import QuerySet
+from shadows.recipe import Recipe
+
+SHADOWS = 3
+NONMEMBER_SHARE = 2 / 3  # of a shadow's members, as published
+
+
+def transfer_jobs(
+    sample: Sample, corpus: Path, recipe: Recipe, fields: Fields
+) -> tuple[list[TransferShadow], list[Job], Exhibit]:
+    """Each shadow has records of its own, and its non-members are the others'. The last job is the base's."""
+    assert sample.base and isinstance(sample.base.source, ModelSource)
+    base = sample.base.source
+    tokenizer, records, size = tokenizer_of(base, None), read_records(corpus, fields), recipe.train_size
+    tested = sample.base.query_set.queries
+    length = max(map(len, tested))
+    cut = (tokenizer.frame.cut(own, length) for own in tokenizer([record.text for record in dedup(records)]))
+    pool = sorted({own for own in cut if len(own) >= min(map(len, tested))}, key=digest)
+    pool = [pool[number] for number in unrelated(tested, pool)][: SHADOWS * size]
+    if len(pool) < SHADOWS * size:
+        raise InputError(
+            f"{corpus}: has {len(pool)} usable records, and {SHADOWS} shadows of train_size = {size} need "
+            f"{SHADOWS * size}. Add records, or lower train_size."
+        )
+    asked, shadows, jobs = QuerySet(tuple(pool), readings=("memorisation", "trajectory")), [], []
+    for number in range(SHADOWS):
+        own, rng = range(number * size, (number + 1) * size), generator(0, "transfer", number)
+        others = rng.permutation([place for place in range(len(pool)) if place not in own])
+        trained = tuple(pool[own.start : own.stop])
+        jobs.append(Job(base, asked, recipe, Shadow(trained[: recipe.room], number, trained[recipe.room :])))
+        nonmembers = sorted(others[: round(NONMEMBER_SHARE * size)].tolist())
+        shadows.append(
+            TransferShadow(observation=jobs[-1].key, members=tuple(own[: recipe.room]), nonmembers=tuple(nonmembers))
+        )
+    exhibit = Exhibit(role="shadows' corpus", name=str(corpus), sha256=records_sha256(records), records=len(records))
+    return shadows, [*jobs, Job(base, asked)], exhibit

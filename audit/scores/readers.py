@@ -1,0 +1,90 @@
+"""From observations to scores. Each result is (models, records)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from audit.frozen import Frozen
+from audit.scores import classifier, diffusion
+from audit.scores.text import Answer, Values
+from shadows.observations import Arrays, Observation
+
+
+class Subject(Frozen):
+    """A record that is scored. `query` and the variants are places in the query set."""
+
+    query: int
+    text: str = ""
+    label: int | None = None
+    lowercase: int | None = None
+    neighbours: tuple[int, ...] = ()
+    views: tuple[int, ...] = ()
+
+
+def _answer(subject: Subject, model: Observation, base: Observation | None) -> Answer:
+    def log_probs(observation: Observation | None, query: int | None) -> Values:
+        return np.empty(0) if observation is None or query is None else observation[query].log_probs.astype(float)
+
+    own = model[subject.query]
+    moments = {name: values.astype(float) for name, values in own.arrays().items() if name in ("mu", "sigma")}
+    return Answer(
+        text=subject.text,
+        log_probs=own.log_probs.astype(float),
+        base_log_probs=log_probs(base, subject.query),
+        is_top=own.is_top,
+        lowercase_log_probs=log_probs(model, subject.lowercase),
+        neighbour_log_probs=[log_probs(model, query) for query in subject.neighbours],
+        readings=model.readings(subject.query),
+        base_readings=base.readings(subject.query) if base else {},
+        **moments,
+    )
+
+
+class TokenReader:
+    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays | None) -> None:
+        before = Observation(**base) if base else None
+        self._answers = [[_answer(one, Observation(**own), before) for one in subjects] for own in models]
+
+    def score(self, score: Any) -> Values:
+        return np.array([[score(answer) for answer in own] for own in self._answers], dtype=float)
+
+    def accuracy(self) -> Values:
+        return self.score(lambda answer: answer.is_top.mean())
+
+    def features(self) -> Values | None:
+        """With a last axis of features, if the models were asked for them."""
+        return self.score(diffusion.features) if "trajectory" in self._answers[0][0].base_readings else None
+
+    def memorisation(self) -> Values | None:
+        """How far the masked loss lies under the base's, over eight mask rates."""
+        if "memorisation" not in self._answers[0][0].base_readings:
+            return None
+        return self.score(lambda own: (own.base_readings["memorisation"] - own.readings["memorisation"]).mean())
+
+
+class LogitReader:
+    def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays | None) -> None:
+        places, labels = [one.query for one in subjects], np.array([one.label for one in subjects], dtype=int)
+        logits = np.array([own["logits"][places] for own in models], dtype=float)
+        self._prediction = classifier.Prediction(logits, labels)
+
+    def score(self, score: Any) -> Values:
+        return np.asarray(score(self._prediction), dtype=float)
+
+    def accuracy(self) -> Values:
+        return self.score(lambda own: own.logits.argmax(axis=-1) == own.labels)
+
+    def features(self) -> Values | None:
+        return self.score(classifier.features)
+
+    def memorisation(self) -> Values | None:
+        return None
+
+
+READERS: dict[str, type[TokenReader] | type[LogitReader]] = {
+    "causal_lm": TokenReader,
+    "diffusion_lm": TokenReader,
+    "text_classifier": LogitReader,
+    "image_classifier": LogitReader,
+}

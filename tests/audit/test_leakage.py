@@ -1,0 +1,143 @@
+import csv
+import json
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from safetensors.torch import save_file
+
+import fourworld
+from audit.calibrators.learned import Learner, folds, out_of_fold
+from audit.leakage.analysis import Sides
+from audit.metrics.bootstrap import Resamples
+from audit.scores.catalogue import LEARNED
+from experiments.stock_images import train_stock_images
+from families.images import Image
+from families.labelled import Labelled
+from families.records import Record, write_records
+from shadows.design import Shadow
+from shadows.models.source import find_model
+from shadows.models.tokenizer import Tokenizer
+from shadows.recipe import ImageRecipe, Recipe
+from shadows.tasks import diffusion_lm
+
+HOSTILE = "=<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def leaky(speeches, fine_tune, tiny_base, tmp_path_factory):
+    """A random split, but ten of the non-members are reprints of members."""
+    folder = tmp_path_factory.mktemp("leakage")
+    drawn = [speeches[n] for n in np.random.default_rng(0).choice(len(speeches), 150, replace=False)]
+    members = [Record(HOSTILE, drawn[0].text), *drawn[1:80]]
+    reprints = [Record(f"reprint {n}", members[n].text.replace(" ", " so ", 1)) for n in range(10)]
+    write_records(folder / "members.jsonl", members)
+    write_records(folder / "others.csv", [*drawn[80:], *reprints, Record("short", "a")])
+    (folder / "recipe.toml").write_text("max_tokens = 32")
+    arguments = {"model": fine_tune([record.text for record in members], epochs=8.0), "base": tiny_base, "jobs": 1}
+    arguments |= {"members": folder / "members.jsonl", "nonmembers": folder / "others.csv"}
+    arguments |= {"recipe": folder / "recipe.toml", "out": folder / "out"}
+    return SimpleNamespace(arguments=arguments, members=members, result=fourworld.leakage(**arguments))
+
+
+def options(arguments):
+    return [part for name, value in arguments.items() if value for part in (f"--{name}", value)]
+
+
+def test_every_single_pass_score_is_given_for_every_record(leaky):
+    with (leaky.arguments["out"] / "scores.csv").open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    assert list(rows[0])[:3] == ["id", "member", "loss"] and {"min_k_plus_plus", "ez_mia", "wbc_pro"} < set(rows[0])
+    assert [row["member"] for row in rows] == ["1"] * 80 + ["0"] * 80 and rows[0]["id"] == f"'{HOSTILE}"
+    losses = np.array([float(row["loss"]) for row in rows])
+    found = next(attack.all_records for attack in leaky.result.attacks if attack.score == "loss")
+    assert 0.8 < found.auc.value == pytest.approx((losses[:80, None] > losses[80:]).mean())
+    assert found.tpr["0.1"].value == (losses[:80] > np.sort(losses[80:])[-9]).mean() and found.tpr["0.01"] is None
+    assert "scores.csv" in fourworld.verify(folder=leaky.arguments["out"]).files
+
+
+def test_relatives_of_members_are_reported_and_a_random_split_raises_no_other_alarm(leaky):
+    result = leaky.result
+    assert {warning.kind for warning in result.warnings} == {"related-nonmembers", "records-cut", "records-too-short"}
+    related = {record.id: record.member_relatives for record in result.records if record.member_relatives}
+    assert related == {f"reprint {n}": (leaky.members[n].id,) for n in range(10)}
+    assert result.attacks[0].without_relatives.auc.value > result.attacks[0].all_records.auc.value
+
+
+def test_records_of_another_kind_raise_the_distribution_warning(leaky, speeches, tmp_path):
+    write_records(tmp_path / "early.jsonl", speeches[:80])
+    changes = {"nonmembers": tmp_path / "early.jsonl", "base": None, "out": tmp_path, "scores": ["lowercase"]}
+    assert "distribution-shift" in {warning.kind for warning in fourworld.leakage(**leaky.arguments | changes).warnings}
+
+
+def test_fail_above_sets_the_exit_status(leaky, cli, tmp_path):
+    arguments = options(leaky.arguments | {"out": tmp_path})
+    failed, passed = (cli("leakage", *arguments, "--score", "zlib", "--fail-above", limit) for limit in (0.6, 1))
+    assert (failed[0], passed[0]) == (1, 0) and "fails the limit of 0.6" in failed[1] and "beyond n" in passed[1]
+    for bad in (["--fail-above", 60], ["--score", "elbo"], ["--corpus", leaky.arguments["members"]]):
+        status, _, err = cli("leakage", *arguments, *bad)
+        assert status == 2 and bad[0] in err
+
+
+def test_the_report_opens_and_users_text_stays_text(leaky, browser):
+    page = browser.new_page()
+    page.goto((leaky.arguments["out"] / "report.html").as_uri())
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+    page.locator("summary").click()
+    assert HOSTILE in page.inner_text("details") and "one false alarm is an FPR of 1.2%" in page.inner_text("main")
+    assert page.locator("#without_relatives tbody tr").count() == 10 and page.locator("#exposed tr").count() == 21
+
+
+def test_an_image_classifier(pixels, tmp_path):
+    recipe = ImageRecipe(width=4, epochs=15.0, learning_rate=2e-2, batch_size=32, crop=0, flip=False)
+    records = list(map(Labelled, map(Image.of, pixels[0][:64]), pixels[1].tolist()))
+    save_file(train_stock_images("resnet9", 3, records, recipe, 0).state_dict(), tmp_path / "model.safetensors")
+    (tmp_path / "recipe.toml").write_text("width = 4")
+    files = {"model": tmp_path / "model.safetensors", "recipe": tmp_path / "recipe.toml"}
+    for name, span in (("members", slice(64)), ("nonmembers", slice(64, 128))):
+        files[name] = tmp_path / f"{name}.npz"
+        np.savez(files[name], x=pixels[0][span], y=pixels[1][span])
+    result = fourworld.leakage(**files, base="resnet9", out=tmp_path, jobs=1)
+    assert len(result.attacks) == 5 and result.attacks[0].all_records.auc.low > 0.6 and not result.warnings
+
+
+def test_a_diffusion_lm_with_shadow_transfer(tiny_base, speeches, corpus_file, tmp_path):
+    recipe = Recipe(epochs=60.0, learning_rate=2e-2, batch_size=16, max_tokens=12, train_size=16)
+    tokenizer, records = Tokenizer(tiny_base), speeches[3::400][:32]
+    model = diffusion_lm.start(find_model(tiny_base, "diffusion_lm"), recipe, 0, "cpu")
+    diffusion_lm.train(model, Shadow(tuple(own[:12] for own in tokenizer([r.text for r in records[::2]])), 0), recipe)
+    model.model.save_pretrained(tmp_path / "model")
+    write_records(tmp_path / "members.jsonl", records[::2])
+    write_records(tmp_path / "nonmembers.jsonl", records[1::2])
+    (tmp_path / "recipe.toml").write_text(recipe.toml())
+    files = {
+        name.partition(".")[0]: tmp_path / name
+        for name in ("model", "members.jsonl", "nonmembers.jsonl", "recipe.toml")
+    }
+    result = fourworld.leakage(**files, base=tiny_base, corpus=corpus_file, out=tmp_path, jobs=1)
+    areas = {attack.score: attack.all_records.auc.value for attack in result.attacks}
+    assert min(areas[name] for name in ("elbo", "sama", "xgboost", "transfer C, ELBO and entropy")) > 0.8
+    assert result.memorisation["members"].low > result.memorisation["nonmembers"].high and result.shadows == 3
+    assert sum(group.importance for group in result.features) == pytest.approx(1) and len(result.features) == 13
+    untrained = fourworld.leakage(
+        **files | {"model": tiny_base}, base=tiny_base, task=result.task, scores=["elbo"], out=tmp_path, jobs=1
+    )
+    assert untrained.warnings[0].kind == "little-memorisation"
+    assert json.loads((tmp_path / "report.json").read_text())["shadows"] == 0
+
+
+@pytest.mark.parametrize("kind", LEARNED)
+def test_a_learned_attack_finds_a_planted_signal_and_none_in_shuffled_labels(kind):
+    """Records come in pairs of copies, which folds that split a family would give away."""
+    rng, clusters = np.random.default_rng(0), np.arange(160) // 2
+    features, members = rng.normal(size=(80, 6))[clusters], clusters % 2 == 0
+    features[:, 0] += 3 * members
+
+    def area(labels):
+        sides = Sides(labels, ~labels, Resamples.draw(1, clusters).targets)
+        return sides.auc(out_of_fold(Learner(kind), features, labels, clusters)[0], folded=True)
+
+    assert area(members).low > 0.75
+    shuffled = [area(rng.permutation(members[::2])[clusters]) for _ in range(6)]
+    assert sum(own.low <= 0.5 <= own.high for own in shuffled) >= 5
+    assert all(members[held].sum() == 16 and (held[::2] == held[1::2]).all() for held in folds(members, clusters))
