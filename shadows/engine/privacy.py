@@ -61,6 +61,15 @@ class PrivatePath(Generic[T]):
         for layer in (module for module in model.modules() if isinstance(module, torch.nn.Conv2d)):
             layer.weight.data = layer.weight.data.contiguous()
             self._handles.append(layer.register_forward_pre_hook(lambda _, given: given[0].contiguous()))
+        # BERT's head lists its decoder's bias as its own too, and opacus would take the whole head for one layer.
+        self._aliases = [
+            (module, name, parameter)
+            for module in model.modules()
+            for name, parameter in module.named_parameters(recurse=False)
+            if any(parameter is own for child in module.children() for own in child.parameters())
+        ]
+        for module, name, _ in self._aliases:
+            module.register_parameter(name, None)
         try:
             self._hooked = GradSampleModule(model, loss_reduction="sum")
         except NotImplementedError as error:
@@ -106,3 +115,5 @@ class PrivatePath(Generic[T]):
         self._hooked.to_standard_module()
         for handle in self._handles:
             handle.remove()
+        for module, name, parameter in self._aliases:
+            module.register_parameter(name, parameter)

@@ -9,6 +9,7 @@ import transformers
 from families.errors import InputError
 from families.shingles import Tokens
 from shadows.engine.plain import model_inputs
+from shadows.engine.products import FastProducts
 from shadows.models.loading import Model, check_whole, load_config, load_pretrained
 from shadows.models.source import ModelSource
 from shadows.models.tokenizer import Tokenizer, has_tokenizer
@@ -32,14 +33,14 @@ class Denoiser(torch.nn.Module):
         self._is_causal = not self._is_remote and kind_of(model.config) is transformers.AutoModelForCausalLM
         self._is_shifted = model.config.model_type.lower() == "dream"  # it predicts the next token, as its base did
 
-    def _run(self, ids: torch.Tensor, real: torch.Tensor, **options: bool) -> Any:
-        if self._is_remote:  # each has a convention of its own for masks, so none is given any padding
+    def _run(self, ids: torch.Tensor, real: torch.Tensor, **options: Any) -> Any:
+        if self._is_causal:  # only a 4-D mask of additive floats replaces the causal one
+            hidden = (~real[:, None, None]).expand(-1, 1, ids.shape[1], -1) * torch.finfo(torch.bfloat16).min
+            options |= {"attention_mask": hidden, "use_cache": False}
+        elif not self._is_remote:  # each of those has a convention of its own for masks, so none is given any padding
+            options["attention_mask"] = real.long()
+        with FastProducts():
             return self.model(input_ids=ids, **options)
-        if not self._is_causal:
-            return self.model(input_ids=ids, attention_mask=real.long(), **options)
-        # Only a 4-D mask of additive floats replaces the causal one.
-        hidden = (~real[:, None, None]).expand(-1, 1, ids.shape[1], -1) * torch.finfo(torch.bfloat16).min
-        return self.model(input_ids=ids, attention_mask=hidden, use_cache=False, **options)
 
     def _aligned(self, logits: torch.Tensor) -> torch.Tensor:
         return torch.cat([logits[:, :1], logits[:, :-1]], dim=1) if self._is_shifted else logits

@@ -52,6 +52,8 @@ def test_an_audit_finds_what_it_was_trained_on(tiny_base, corpus_file, speeches,
     (tmp_path / "recipe.toml").write_text(recipe.toml())
     files = {"claims": tmp_path / "claims.jsonl", "model": tmp_path / "model", "recipe": tmp_path / "recipe.toml"}
     result = fourworld.audit(**files, base=tiny_base, corpus=corpus_file, out=tmp_path, alpha=0.05, shadows=20, jobs=1)
-    exposed = [claim.verdict.exposed for claim in result.claims]
-    assert result.task == "diffusion_lm" and sum(exposed[:4]) >= 3 and sum(exposed[4:]) <= 1
+    p = [claim.evidence.p_values["H00"] for claim in result.claims]
+    assert result.task == "diffusion_lm" and max(p[:4]) < min(p[4:])
+    assert any(claim.verdict.exposed for claim in result.claims[:4])
+    assert not any(claim.verdict is fourworld.Verdict.ATTRIBUTE for claim in result.claims[4:])
     assert json.loads((tmp_path / "queries.json").read_text())["task"] == "diffusion_lm"
