@@ -2,10 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 REUTERS ?= ../shared/data/reuters.jsonl.gz
+WIKITEXT ?= ../shared/data/wikitext2.jsonl.gz
 CIFAR10 ?= ../shared/data/cifar10.npz
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test lint bench recall trial image-bench image-trial $(STUDIES)
+.PHONY: install demo test lint bench recall trial leakage-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -27,7 +28,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 bench: $(READY)
-	$(BIN)/python -m experiments.benchmark
+	$(BIN)/python -m experiments.benchmarks --cifar10 $(CIFAR10)
 
 recall: $(READY)
 	$(BIN)/python -m experiments.recall $(REUTERS)
@@ -36,8 +37,8 @@ trial: $(READY)
 	$(BIN)/python -m experiments.blind_trial --corpus $(REUTERS)
 	$(BIN)/python -m experiments.blind_trial --conditions b
 
-image-bench: $(READY)
-	$(BIN)/python -m experiments.image_benchmark $(CIFAR10)
+leakage-trial: $(READY)
+	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)
 
 image-trial: $(READY)
 	$(BIN)/python -m experiments.image_trial $(CIFAR10)

@@ -1,18 +1,21 @@
 """`mine` and `dedup`, from file to file."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import families.dedup
 import families.miner
 from families.errors import InputError
-from families.files import write_text
+from families.files import writing
 from families.image_search import mine_images
 from families.miner import Family
-from families.records import Fields, Record, check_writable, read_records, write_records
+from families.records import Collection, Fields, Record, check_writable, write_records
 from families.records.images import each_image, holds_images
+from families.sketches import text_batches
 from shadows.models.tokenizer import Tokenizer
 
 
@@ -37,10 +40,20 @@ def mine(
     if holds_images(Path(corpus)):
         found = mine_images(each_image(Path(corpus)), **given)
     else:
-        records = read_records(Path(corpus), Fields(text_field, id_field))
+        records = Collection(Path(corpus), Fields(text_field, id_field))
         found = families.miner.mine(records, tokenize=Tokenizer(tokenizer) if tokenizer else None, **given)
-    write_text(Path(out), "".join(json.dumps(asdict(family)) + "\n" for family in found))
+    with writing(Path(out)) as file:
+        file.writelines(json.dumps(family.line()).encode() + b"\n" for family in found)
     return found
+
+
+@dataclass(frozen=True)
+class _Kept:
+    records: Collection
+    stays: list[bool]
+
+    def __iter__(self) -> Iterator[Record]:
+        return compress(self.records, self.stays)
 
 
 def dedup(
@@ -51,11 +64,11 @@ def dedup(
     tokenizer: str | None = None,
     text_field: str = "text",
     id_field: str = "id",
-) -> list[Record]:
-    """Write the corpus without copies and near-duplicates, in the format that `out` names, and return what is kept."""
+) -> int:
+    """Write the corpus without copies and near-duplicates, in the format that `out` names. Gives the number kept."""
     check_writable(Path(out))
     _check_apart(Path(corpus), Path(out))
-    records = read_records(Path(corpus), Fields(text_field, id_field))
-    kept = families.dedup.dedup(records, threshold=threshold, tokenize=Tokenizer(tokenizer) if tokenizer else None)
-    write_records(Path(out), kept)
-    return kept
+    records = Collection(Path(corpus), Fields(text_field, id_field))
+    stays = families.dedup.survivors(text_batches(records, Tokenizer(tokenizer) if tokenizer else None), threshold)
+    write_records(Path(out), _Kept(records, stays.tolist()))
+    return int(stays.sum())

@@ -2,9 +2,11 @@
 
 from audit.frozen import Frozen
 
+TOO_LARGE = "The workers would not fit in this machine's memory, so their time cannot be measured here."
+
 
 class Preview(Frozen):
-    """A run's plan. The estimates are rough, and missing where the base model is out of reach."""
+    """A run's plan. Its time comes from a probe on this machine. An estimate that is missing has a note."""
 
     shadows: int
     seconds: float | None = None

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from families.miner import mine
 from families.records import read_records
-from families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS, words
+from families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS
+from families.words import words
 
 ROWS_AT_ONCE = 1000
 

@@ -40,3 +40,11 @@ def train_stock(
         trainer.remove_callback(PrinterCallback)
         trainer.train()
     return model
+
+
+@torch.no_grad()
+def stock_log_probs(model: Any, records: Sequence[Tokens]) -> torch.Tensor:
+    """The plain scoring loop, for records of one length."""
+    batches = torch.tensor(records, device=model.device).split(64 if model.device.type == "cuda" else 8)
+    found = [model(input_ids=own).logits[:, :-1].log_softmax(-1).gather(2, own[:, 1:, None]) for own in batches]
+    return torch.cat(found).cpu()

@@ -1,21 +1,38 @@
 """Removing copies and near-duplicates from a corpus."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable
 
-from families.miner import NearIndex, copy_groups
-from families.records import Record
-from families.shingles import Tokenize
+import numpy as np
+from numpy.typing import NDArray
+
+from families.miner import MAX_LISTED
+from families.sketches import Batch, sketched
 
 DEDUP_THRESHOLD = 0.8
 
 
-def dedup(
-    records: Sequence[Record], *, threshold: float = DEDUP_THRESHOLD, tokenize: Tokenize | None = None
-) -> list[Record]:
-    """Keep each record, in order, unless it is a copy of a kept one or within the threshold of one.
+def survivors(corpus: Iterable[Batch], threshold: float = DEDUP_THRESHOLD) -> NDArray[np.bool_]:
+    """Each record stays, in order, unless it is a copy of an earlier one or within the threshold of one that stayed.
 
-    A removed record removes nothing, so every record that goes has a close one that stays.
+    A removed record removes nothing but its copies, so every record that goes has a close one that stays.
     """
-    index = NearIndex(threshold)
-    groups = copy_groups(records, tokenize)
-    return [members[0] for key, (tokens, members) in enumerate(groups) if not index.add(key, tokens, only_if_new=True)]
+    with sketched(corpus, threshold) as sketches:
+        kept = sketches.originals == np.arange(len(sketches.originals))
+        members, buckets, count = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)], 0
+        for own, sizes in sketches.buckets():
+            members.append(own)
+            buckets.append(count + np.arange(len(sizes)).repeat(sizes))
+            count += len(sizes)
+        order = np.concatenate(members).argsort(kind="stable")
+        numbers, starts = np.unique(np.concatenate(members)[order], return_index=True)
+        stayed: dict[int, list[int]] = defaultdict(list)
+        for number, shared in zip(numbers, np.split(np.concatenate(buckets)[order], starts)[1:], strict=True):
+            lists = [stayed[bucket] for bucket in shared.tolist()]
+            if (others := np.fromiter(set().union(*lists), np.int64)).size:
+                others = others[sketches.likely(others, np.full_like(others, number))]
+                kept[number] = not (sketches.jaccards(others, np.full_like(others, number)) >= threshold).any()
+            for earlier in lists if kept[number] else ():
+                if len(earlier) < MAX_LISTED:  # so that a crowd's time grows only with its size
+                    earlier.append(number)
+    return kept

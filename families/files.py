@@ -2,46 +2,80 @@
 
 import gzip
 import hashlib
+import io
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from families.errors import InputError
 
-MAX_FILE_BYTES = 2 * 2**30
+MAX_FILE_BYTES = 2 * 2**30  # of a file that is read whole
+MAX_LINE_BYTES = 128 * 2**20
+MAX_INFLATION, FREE_INFLATION_BYTES = 200, 64 * 2**20  # text packs to a third or so
+CHUNK_BYTES = 2**20
+_AS_UTF8 = "Save the file as UTF-8 (in a spreadsheet: 'CSV UTF-8')."
 
 
-def read_bytes(path: Path) -> bytes:
+def check_inflation(path: Path, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(FREE_INFLATION_BYTES, MAX_INFLATION * path.stat().st_size):
+        raise InputError(f"{path}: unpacks to more than the limit of {MAX_INFLATION} times its size. Unpack it first.")
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
     """The file's content, decompressed if its name ends in .gz."""
+    packed, size = path.suffix.lower() == ".gz", 0
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            chunks: list[bytes] = []
-            size = 0
-            while chunk := file.read(2**24):
+        with gzip.open(path) if packed else path.open("rb") as file:
+            while chunk := file.read(CHUNK_BYTES):
                 size += len(chunk)
-                if size > MAX_FILE_BYTES:
-                    raise InputError(f"{path}: holds more than the limit of 2 GiB. Split it into a folder of files.")
-                chunks.append(chunk)
-            return b"".join(chunks)
+                if packed:
+                    check_inflation(path, size)
+                yield chunk
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{path}: the gzip data is cut short or damaged ({error}). Copy the file again.") from error
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
 
 
-def read_text(path: Path) -> str:
-    data = read_bytes(path)
-    remedy = "Save the file as UTF-8 (in a spreadsheet: 'CSV UTF-8')."
+def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    content = io.BytesIO()
+    for chunk in _chunks(path):
+        if max(content.tell() + len(chunk), path.stat().st_size) > limit:
+            raise InputError(f"{path}: holds more than the limit of {limit // 2**20:,} MiB for its format. Split it.")
+        content.write(chunk)
+    return content.getvalue()
+
+
+def _decoded(data: bytes, path: Path, first_line: int) -> str:
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig" if first_line == 1 else "utf-8")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: the encoding is not UTF-8. {remedy}") from error
+        line = first_line + data.count(b"\n", 0, error.start)
+        raise InputError(f"{path}, line {line}: the encoding is not UTF-8. {_AS_UTF8}") from error
     if "\0" in text:
-        raise InputError(f"{path}: holds NUL bytes, so it is binary or its encoding is UTF-16. {remedy}")
+        raise InputError(f"{path}: holds NUL bytes, so it is binary or its encoding is UTF-16. {_AS_UTF8}")
     return text
+
+
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
+    return _decoded(read_bytes(path, limit), path, 1)
+
+
+def each_line(path: Path) -> Iterator[str]:
+    """With its end, which is LF, CR or both. Not splitlines(), which also cuts at U+2028 inside a string."""
+    rest, number = bytearray(), 1
+    for chunk in _chunks(path):
+        if end := 1 + max(chunk.rfind(b"\n"), chunk.rfind(b"\r", 0, -1)):
+            lines = io.StringIO(_decoded(bytes(rest) + chunk[:end], path, number), newline="").readlines()
+            yield from lines
+            rest, number = bytearray(), number + len(lines)
+        rest += chunk[end:]
+        if len(rest) > MAX_LINE_BYTES:
+            raise InputError(f"{path}, line {number}: is longer than the limit of 128 MiB. Put one record on a line.")
+    yield from io.StringIO(_decoded(bytes(rest), path, number), newline="")
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -68,13 +102,26 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # a failed write names no file
     finally:
         temporary.unlink(missing_ok=True)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[Any]:
+    """A binary file, gzipped if its name ends in .gz, which takes its name only once it is whole."""
+    with (
+        replacing(path) as temporary,
+        temporary.open("wb") as file,
+        gzip.GzipFile("", "wb", 6, file, mtime=0) if path.suffix.lower() == ".gz" else nullcontext(file) as out,
+    ):
+        yield out
+
+
 def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as temporary:
-        temporary.write_bytes(gzip.compress(data, mtime=0) if path.suffix.lower() == ".gz" else data)
+    with writing(path) as file:
+        file.write(data)
 
 
 def write_text(path: Path, text: str) -> None:

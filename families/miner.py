@@ -1,21 +1,21 @@
 """Mining a corpus for families: MinHash proposes pairs, and exact Jaccard confirms each."""
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from families.errors import InputError
 from families.records import Record
-from families.shingles import FAMILY_THRESHOLD, Shingles, Tokenize, Tokens, jaccard, shingles, word_tokens
+from families.shingles import FAMILY_THRESHOLD, Tokenize, Tokens, spans
+from families.sketches import Batch, Numbers, Sketches, sketched, text_batches, token_batch
 
 S = TypeVar("S")
 
-MIN_THRESHOLD = 0.05
-PERMUTATIONS = 192
-RECALL_AT_THRESHOLD = 0.999
+# Every pair of 10,000 pages of boilerplate would be 50 million. So in a crowd, a record meets only a few others.
+MAX_LISTED, CROWD_FIRST, CROWD_BEFORE = 256, 2, 4
+RECORDS_AT_ONCE = 2**12
 
 
 @dataclass(frozen=True)
@@ -31,79 +31,81 @@ class Family(Generic[S]):
     id: str
     siblings: tuple[S, ...]  # closest first
     copies: tuple[str, ...]
+    truncated: bool = False  # it has, or may have, more than are listed
+
+    def line(self) -> dict[str, Any]:
+        """As `mine` writes it."""
+        line = {"id": self.id, "siblings": list(map(vars, self.siblings)), "copies": self.copies}
+        return line | {"truncated": True} if self.truncated else line
 
 
-def bands(threshold: float) -> tuple[int, int]:
-    """b bands of r rows: the most selective for which 1 − (1 − J^r)^b reaches the recall at J = threshold.
-
-    datasketch's own choice finds about half of the pairs there.
-    """
-    for rows in range(8, 0, -1):
-        hit = min(threshold**rows, 0.99)
-        count = math.ceil(math.log1p(-RECALL_AT_THRESHOLD) / math.log1p(-hit))
-        if count * rows <= PERMUTATIONS:
-            break
-    return count, rows
-
-
-class NearIndex:
-    """Records added one at a time, each compared first with those added before."""
-
-    def __init__(self, threshold: float) -> None:
-        from datasketch import MinHash, MinHashLSH
-
-        if not MIN_THRESHOLD <= threshold <= 1:
-            raise InputError(f"--threshold is {threshold}. Give a Jaccard similarity from {MIN_THRESHOLD} to 1.")
-        count, rows = bands(threshold)
-        self._threshold = threshold
-        self._blank = MinHash(num_perm=count * rows, hashfunc=int, scheme="affine32")  # shingles are hashes already
-        self._lsh = MinHashLSH(num_perm=count * rows, params=(count, rows))
-        self._shingles: dict[int, Shingles] = {}
-
-    def add(self, key: int, tokens: Tokens, *, only_if_new: bool = False) -> list[tuple[int, float]]:
-        """The earlier records within the threshold, with their exact Jaccard."""
-        own = shingles(tokens)
-        if not own.size:  # two empty sketches would look identical
-            return []
-        sketch = self._blank.copy()
-        sketch.update_batch((own >> np.uint64(32)).tolist())
-        scored = ((other, jaccard(own, self._shingles[other])) for other in self._lsh.query(sketch))
-        near = [(other, similarity) for other, similarity in scored if similarity >= self._threshold]
-        if not (only_if_new and near):
-            self._lsh.insert(key, sketch)
-            self._shingles[key] = own
-        return near
+def _proposed(members: Numbers, sizes: Numbers) -> Iterator[tuple[Numbers, Numbers]]:
+    """Each member of a bucket with those before it; in a crowd, with the first few and the last few of them."""
+    every_start, crowds = (sizes.cumsum() - sizes).repeat(sizes), (sizes > MAX_LISTED + 1).repeat(sizes)
+    for first in range(0, len(members), RECORDS_AT_ONCE):
+        places = np.arange(first, min(len(members), first + RECORDS_AT_ONCE))
+        starts, crowded = every_start[places], crowds[places]
+        leading = np.where(crowded, np.minimum(places - starts, CROWD_FIRST), places - starts)
+        trailing = np.minimum(places - starts - leading, CROWD_BEFORE)
+        for begins, counts in ((starts, leading), (places - trailing, trailing)):
+            yield members[spans(begins, counts)], members[places.repeat(counts)]
 
 
-def copy_groups(records: Sequence[Record], tokenize: Tokenize | None) -> list[tuple[Tokens, list[Record]]]:
-    """Records that are copies of one another, with their tokens, in order of first appearance.
+def _pairs(sketches: Sketches, threshold: float) -> tuple[Numbers, Numbers, np.ndarray, np.ndarray]:
+    """The two records and the Jaccard of each pair that is found, and which records lay in a crowd."""
+    count = len(sketches.originals)
+    codes, crowded = np.zeros(0, np.int64), np.zeros(count, bool)
+    for members, sizes in sketches.buckets():
+        crowded[members[(sizes > MAX_LISTED + 1).repeat(sizes)]] = True
+        found = (
+            (first * count + second)[sketches.likely(first, second)] for first, second in _proposed(members, sizes)
+        )
+        codes = np.sort(np.concatenate([codes, *found]))
+        codes = codes[np.diff(codes, prepend=-1) > 0]
+    first, second = np.divmod(codes, max(1, count))
+    near = (jaccards := sketches.jaccards(first, second)) >= threshold
+    return first[near], second[near], jaccards[near], crowded
 
-    Words leave out case and punctuation, which a model sees. So without a tokenizer only spacing may differ.
-    """
-    texts = [record.text for record in records]
-    groups: dict[Hashable, tuple[Tokens, list[Record]]] = {}
-    for record, tokens in zip(records, tokenize(texts) if tokenize else map(word_tokens, texts), strict=True):
-        groups.setdefault(tokens if tokenize else " ".join(record.text.split()), (tokens, []))[1].append(record)
-    return list(groups.values())
+
+def _families(corpus: Iterable[Batch], ids: Sequence[str], threshold: float) -> Iterator[Family[Sibling]]:
+    with sketched(corpus, threshold) as sketches:
+        first, second, jaccards, crowded = _pairs(sketches, threshold)
+    originals, every = sketches.originals, np.arange(len(sketches.originals) + 1)
+    own, other, jaccards = np.append(first, second), np.append(second, first), np.tile(jaccards, 2)
+    order, grouped = np.lexsort((other, -jaccards, own)), originals.argsort(kind="stable")
+    near, same = own[order].searchsorted(every), originals[grouped].searchsorted(every)
+
+    def holders(original: int) -> list[int]:
+        return grouped[same[original] : same[original + 1]][: MAX_LISTED + 2].tolist()
+
+    for number in np.flatnonzero(((np.diff(near) > 0) | (np.diff(same) > 1))[originals]).tolist():
+        places = order[near[originals[number]] : near[originals[number] + 1]][: MAX_LISTED + 1]
+        pairs = zip(other[places].tolist(), jaccards[places].tolist(), strict=True)
+        siblings = tuple(islice((Sibling(ids[n], j) for one, j in pairs for n in holders(one)), MAX_LISTED + 1))
+        copies = tuple(ids[n] for n in holders(originals[number]) if n != number)
+        truncated = max(len(siblings), len(copies)) > MAX_LISTED or bool(crowded[originals[number]])
+        yield Family(ids[number], siblings[:MAX_LISTED], copies[:MAX_LISTED], truncated)
 
 
 def mine(
-    records: Sequence[Record], *, threshold: float = FAMILY_THRESHOLD, tokenize: Tokenize | None = None
+    records: Iterable[Record], *, threshold: float = FAMILY_THRESHOLD, tokenize: Tokenize | None = None
 ) -> list[Family[Sibling]]:
-    """The family of each record that has siblings or copies, in input order."""
-    index = NearIndex(threshold)
-    groups = copy_groups([record for record in records if record.text.strip()], tokenize)
-    neighbours: list[list[tuple[int, float]]] = [[] for _ in groups]
-    for key, (tokens, _) in enumerate(groups):
-        for other, similarity in index.add(key, tokens):
-            neighbours[key].append((other, similarity))
-            neighbours[other].append((key, similarity))
+    """The family of each record that has siblings or copies, in input order. The records are walked once."""
+    ids: list[str] = []
 
-    families = {}
-    for (_, members), near in zip(groups, neighbours, strict=True):
-        near.sort(key=lambda pair: (-pair[1], pair[0]))
-        siblings = tuple(Sibling(record.id, similarity) for other, similarity in near for record in groups[other][1])
-        if siblings or len(members) > 1:
-            for record in members:
-                families[record.id] = Family(record.id, siblings, tuple(r.id for r in members if r is not record))
-    return [families[record.id] for record in records if record.id in families]
+    def noted() -> Iterator[Record]:
+        for record in records:
+            if record.text.strip():
+                ids.append(record.id)
+                yield record
+
+    return list(_families(text_batches(noted(), tokenize), ids, threshold))
+
+
+def token_batches(records: Sequence[Tokens]) -> Iterator[Batch]:
+    return (token_batch(records[start : start + RECORDS_AT_ONCE]) for start in range(0, len(records), RECORDS_AT_ONCE))
+
+
+def mine_tokens(records: Sequence[Tokens]) -> list[Family[Sibling]]:
+    """Ids are the records' places."""
+    return list(_families(token_batches(records), list(map(str, range(len(records)))), FAMILY_THRESHOLD))

@@ -1,12 +1,15 @@
 """Exact search of a corpus for the copies and relatives of a few targets."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS, Tokens, ordered_shingles, shingles
+from families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS, Ragged, Tokens, all_shingles, ordered_shingles, shingles
+
+RECORDS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -18,22 +21,41 @@ class Overlap:
     coverage: float  # the share of the target's shingles that the record holds
 
 
-def overlaps(targets: Sequence[Tokens], records: Sequence[Tokens]) -> Iterator[Overlap]:
-    """Each pair in which one side holds at least half of the other's shingles, in order of record.
+class Search:
+    """Finds each pair in which one side holds at least half of the other's shingles.
 
     Rule 3: Jaccard misses a short record inside a long page. Containment is never below Jaccard, so it covers both.
     """
-    sets = [shingles(target) for target in targets]
-    owners = defaultdict(list)
-    for index, own in enumerate(sets):
-        for shingle in own.tolist():
-            owners[shingle].append(index)
-    for record, tokens in enumerate(records):
-        theirs = set(ordered_shingles(tokens).tolist())
-        counts = Counter(target for shingle in theirs & owners.keys() for target in owners[shingle])
-        for target, count in sorted(counts.items()):
-            if count >= FAMILY_THRESHOLD * min(sets[target].size, len(theirs)):
-                yield Overlap(target, record, count / sets[target].size)
+
+    def __init__(self, targets: Sequence[Tokens]) -> None:
+        found = all_shingles(Ragged.of(targets))
+        self._shingles, column = np.unique(found.values, return_inverse=True)
+        self._targets = _incidence(found.owners, column, (len(targets), len(self._shingles))).T.tocsr()
+        self._sizes = self._targets.sum(axis=0)
+
+    def __call__(self, records: Sequence[Tokens], first: int = 0) -> Iterator[Overlap]:
+        """In order of record. They are numbered from `first`."""
+        theirs = all_shingles(Ragged.of(records))
+        column = self._shingles.searchsorted(theirs.values)
+        hits = np.append(self._shingles, np.uint64(0))[column] == theirs.values
+        shape = len(records), len(self._shingles)
+        shared = (_incidence(theirs.owners[hits], column[hits], shape) @ self._targets).sorted_indices()
+        for record in np.flatnonzero(np.diff(shared.indptr)).tolist():
+            span = slice(*shared.indptr[record : record + 2])
+            targets, counts, size = shared.indices[span], shared.data[span], len(shingles(records[record]))
+            near = counts >= FAMILY_THRESHOLD * np.minimum(self._sizes[targets], size)
+            for target, count in zip(targets[near].tolist(), counts[near].tolist(), strict=True):
+                yield Overlap(target, first + record, count / int(self._sizes[target]))
+
+
+def _incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows), bool), (rows, columns)), shape).astype(np.int64)
+
+
+def overlaps(targets: Sequence[Tokens], records: Sequence[Tokens]) -> Iterator[Overlap]:
+    search = Search(targets)
+    for first in range(0, len(records), RECORDS_AT_ONCE):
+        yield from search(records[first : first + RECORDS_AT_ONCE], first)
 
 
 def unrelated(targets: Sequence[Tokens], records: Sequence[Tokens]) -> list[int]:

@@ -1,13 +1,10 @@
-"""Tokens, their 5-grams, and the similarity of two records."""
+"""The 5-grams of tokens, and the similarity of two records."""
 
-import hashlib
-import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
+from typing import NamedTuple, Self
 
 import numpy as np
-import regex
 from numpy.typing import NDArray
 
 Tokens = tuple[int, ...]
@@ -16,50 +13,64 @@ Shingles = NDArray[np.uint64]  # sorted, distinct
 
 SHINGLE_TOKENS = 5
 FAMILY_THRESHOLD = 0.5
-
-# Scripts that put no spaces between words: there each character, with its marks, counts as a word.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Bopomofo}\p{Yi}\p{Line_Break=Complex_Context}\p{Javanese}\p{Balinese}"
-_WORD = regex.compile(rf"[[{_UNSPACED}]&&\w]\p{{M}}*|[\w--[{_UNSPACED}]]+", regex.VERSION1)
+GOLDEN, MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 
 
-def words(text: str) -> list[str]:
-    """The words of a text in any script, without case or punctuation."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+class Ragged(NamedTuple):
+    """Many records' values, end to end."""
+
+    values: NDArray[np.uint64]
+    sizes: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, records: Sequence[Sequence[int]]) -> Self:
+        sizes = np.array([len(record) for record in records], dtype=np.int64)
+        return cls(np.fromiter(chain.from_iterable(records), np.uint64, sizes.sum()), sizes)
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return self.sizes.cumsum() - self.sizes
+
+    @property
+    def owners(self) -> NDArray[np.int64]:
+        return np.arange(len(self.sizes)).repeat(self.sizes)
 
 
-@lru_cache(maxsize=2**18)
-def _word_token(word: str) -> int:
-    return int.from_bytes(hashlib.blake2b(word.encode(), digest_size=8).digest())
+def spans(starts: NDArray[np.int64], sizes: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The places of each span, span after span."""
+    return np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
 
 
-def word_tokens(text: str) -> Tokens:
-    return tuple(map(_word_token, words(text)))
+def mix(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """In place. It keeps small numbers from cancelling one another."""
+    hashes *= MIXER
+    hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def all_shingles(tokens: Ragged) -> Ragged:
+    """A 64-bit hash of the 5-gram at each position. A shorter record is its own single shingle."""
+    padded = np.zeros(len(tokens.values) + SHINGLE_TOKENS * (len(tokens.sizes) + 1), np.uint64)
+    starts = tokens.starts + SHINGLE_TOKENS * np.arange(len(tokens.sizes))
+    padded[spans(starts, tokens.sizes)] = (tokens.values + np.uint64(1)) * GOLDEN
+    hashes = np.zeros(len(padded) - SHINGLE_TOKENS, np.uint64)
+    for offset in range(SHINGLE_TOKENS):
+        hashes += padded[offset : offset + len(hashes)]
+        mix(hashes)
+    sizes = np.maximum(tokens.sizes - SHINGLE_TOKENS + 1, tokens.sizes > 0)
+    return Ragged(hashes[spans(starts, sizes)], sizes)
 
 
 def ordered_shingles(tokens: Sequence[int]) -> NDArray[np.uint64]:
-    """A 64-bit hash of the 5-gram at each position. A shorter record is its own single shingle."""
-    values = np.array(tokens, dtype=np.uint64)
-    width = min(SHINGLE_TOKENS, len(values))
-    count = len(values) - width + 1 if width else 0
-    hashes = np.full(count, width, dtype=np.uint64)
-    for offset in range(width):
-        # Mixing at each step keeps small token ids from cancelling one another.
-        hashes *= np.uint64(0xBF58476D1CE4E5B9)
-        hashes ^= hashes >> np.uint64(29)
-        hashes += values[offset : offset + count] * np.uint64(0x9E3779B97F4A7C15)
-    return hashes
+    return all_shingles(Ragged.of([tokens])).values
 
 
 def shingles(tokens: Sequence[int]) -> Shingles:
     return np.unique(ordered_shingles(tokens))
 
 
-def shared(a: Shingles, b: Shingles) -> int:
-    return int(np.intersect1d(a, b, assume_unique=True).size)
-
-
 def jaccard(a: Shingles, b: Shingles) -> float:
-    both = shared(a, b)
+    both = int(np.intersect1d(a, b, assume_unique=True).size)
     return both / (a.size + b.size - both) if both else 0.0
 
 

@@ -1,47 +1,87 @@
-"""What a run will roughly cost, from the model's size and this machine's rate of matrix products."""
+"""What a run will cost. Its time is measured: every worker trains a few steps of a shadow, and asks a few queries."""
 
+import math
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-import torch
+import psutil
 
-from shadows.engine.hardware import find_device
+from shadows.executors import Executor
+from shadows.jobs import Job, Stack, run_stack
 from shadows.recipe import Training
 from shadows.tasks import TaskName, load_task
 
 TRAINING_BYTES_PER_PARAMETER = 24  # weights, their pristine copy, gradients, two AdamW moments and activations
 OBSERVATION_BYTES_PER_RECORD = 2000  # 100 tokens, or the logits of 500 classes
-PROBE_SIDE = 1024
+PROBE_SECONDS, GROWTH = 1.0, 3
 
 
 @dataclass(frozen=True)
-class Cost:
-    seconds: float
+class Space:
     memory_bytes: float  # for each worker
     disk_bytes: float
 
-
-def _operations_per_second(device: torch.device) -> float:
-    matrix = torch.ones(PROBE_SIDE, PROBE_SIDE, device=device)
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        times.append(time.perf_counter() - start)
-    return 2 * PROBE_SIDE**3 / min(times)
+    def fits(self, executor: Executor) -> bool:
+        """On a GPU a shadow steps back in size, and the probe shows whether that is enough."""
+        return executor.device != "cpu" or self.memory_bytes * executor.workers < psutil.virtual_memory().total
 
 
-def estimate(
-    task: TaskName, base: str, shadows: Sequence[tuple[Training, float]], device: str, weights_gb: float
-) -> Cost:
-    """`shadows` gives each one's recipe, and how many records of full length it is asked."""
-    first = shadows[0][0]
-    parameters, operations = load_task(task).size(base, first)
-    trained = sum(recipe.epochs * recipe.train_size for recipe, _ in shadows)
-    asked = sum(records for _, records in shadows)
-    return Cost(
-        seconds=operations * (3 * trained + asked) / _operations_per_second(find_device(device)),
+def space(task: TaskName, base: str, recipe: Training, shadows: int, asked: float, weights_gb: float) -> Space:
+    """`asked` is the queries of all shadows together. Fetches no weights."""
+    parameters = load_task(task).size(base, recipe)
+    return Space(
         memory_bytes=1e9 + TRAINING_BYTES_PER_PARAMETER * parameters,
-        disk_bytes=OBSERVATION_BYTES_PER_RECORD * asked + min(weights_gb * 1e9, 4 * parameters * len(shadows)),
+        disk_bytes=OBSERVATION_BYTES_PER_RECORD * asked + min(weights_gb * 1e9, 4 * parameters * shadows),
     )
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Shadows that cost what `job` does, but for the number of their queries."""
+
+    job: Job
+    shadows: int
+    queries: int
+
+
+def _extrapolated(seconds: Callable[[int], float], of_one: float, total: int) -> float:
+    """The time of all but the first of so many steps or queries."""
+    count, more = 1, 0.0
+    while count < total and more < PROBE_SECONDS:
+        count = min(total, count * GROWTH)
+        more = seconds(count) - of_one
+    return max(0.0, more) * (total - 1) / max(1, count - 1)
+
+
+def _probe(work: tuple[Workload, int], device: str) -> tuple[float, float]:
+    """The seconds that a stack of so many takes, and the seconds of this call that a real run would not spend."""
+    (load, size), job = work, work[0].job
+    assert job.recipe and job.shadow
+    recipe, every, steps = job.recipe, job.query_set.queries, job.recipe.steps(len(job.shadow.records))
+    epoch_steps = math.ceil(len(job.shadow.records) / recipe.batch_size)
+
+    def seconds(steps: int, queries: int) -> float:
+        asked = replace(job.query_set, queries=tuple(every[n * len(every) // queries] for n in range(queries)))
+        short = replace(job, recipe=recipe.model_copy(update={"epochs": (steps - 0.5) / epoch_steps}), query_set=asked)
+        for _ in range(2 if recipe.privacy else 1):  # the first also searches for the noise
+            start = time.perf_counter()
+            run_stack(Stack([short] * size), device)
+        return time.perf_counter() - start
+
+    seconds(1, 1)  # imports and loads, as a real run's first shadow does
+    begun, of_one = time.perf_counter(), min(seconds(1, 1), seconds(1, 1))
+    training = _extrapolated(lambda count: seconds(count, 1), of_one, steps)
+    observing = _extrapolated(lambda count: seconds(1, count), of_one, load.queries)
+    return of_one + training + observing, time.perf_counter() - begun
+
+
+def measured_seconds(executor: Executor, loads: Sequence[Workload]) -> float:
+    """With the workers' start. They are probed together, since they slow one another."""
+    total = 0.0
+    for load in loads:
+        start, size = time.perf_counter(), executor.stack_size(load.job, load.shadows)
+        each, spent = zip(*(found for _, found in executor.map(_probe, [(load, size)] * executor.workers)), strict=True)
+        rounds = math.ceil(load.shadows / size / executor.workers)
+        total += time.perf_counter() - start - max(spent) + rounds * sum(each) / len(each)
+    return total

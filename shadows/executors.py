@@ -1,114 +1,126 @@
-"""Running jobs on this machine. Workers return arrays; only the driver writes."""
+"""Sharing jobs out among workers. Workers return arrays; only the driver writes."""
 
-import os
-import threading
-import time
-import warnings
-from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor
-from dataclasses import dataclass
-from functools import cache
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Self
+from typing import Any, Self
 
 import joblib
 import psutil
 
-from families.errors import InputError, RunError
-from shadows.jobs import Job, run_job
+from families.errors import InputError
+from shadows.jobs import Done, Job, Stack, run_stack
 from shadows.models.source import Source
-from shadows.observations import Arrays
-from shadows.recipe import R
+from shadows.recipe import Precision, R
 from shadows.store import Store
+from shadows.tasks import load_task
+from shadows.workers import D, W, in_workers
 
 Progress = Callable[[int, int], None]  # jobs done, jobs in all
 
 # Weights, their pristine copy, gradients, two AdamW moments and activations, from a half-precision checkpoint.
 MEMORY_PER_CHECKPOINT_BYTE = 12
 WORKER_BASE_BYTES = 1e9
+MAX_STACK, MAX_STACK_CHECKPOINT_BYTES = 32, 2e9
 
 
 @dataclass(frozen=True)
 class Executor:
     device: str
     workers: int
+    gpus: int = 0  # to share the workers out among, where `device` names no single one
 
-    @classmethod
-    def choose(cls, base: Source | None, device: str, jobs: int | None) -> Self:
-        """By default one worker for a GPU, and on a CPU one for each core as far as memory goes."""
-        from shadows.engine.hardware import find_device
+    @staticmethod
+    def choose(base: Source | None, device: str, jobs: int | None, ray: str | None = None) -> "Executor":
+        """By default one worker for each GPU, or for each core as far as memory goes."""
+        from shadows.engine.hardware import find_device, gpus_of
 
         if jobs is not None and jobs < 1:
             raise InputError(f"--jobs is {jobs}. Give 1 or more.")
+        if ray is not None:
+            from shadows.cluster import ClusterExecutor
+
+            return ClusterExecutor.connect(
+                ray, device, Executor.choose(base, "cpu" if device == "cpu" else "auto", jobs)
+            )
         found = find_device(device)
         worker_bytes = WORKER_BASE_BYTES + MEMORY_PER_CHECKPOINT_BYTE * (base.checkpoint_bytes if base else 0)
-        fitting = max(1, int(psutil.virtual_memory().total // worker_bytes))
-        return cls(str(found), jobs or (min(joblib.cpu_count(), fitting) if found.type == "cpu" else 1))
+        fitting, gpus = max(1, int(psutil.virtual_memory().total // worker_bytes)), gpus_of(found)
+        workers = min(joblib.cpu_count(), fitting) if found.type == "cpu" else max(1, gpus)
+        return Executor(str(found), jobs or workers, gpus)
+
+    @property
+    def devices(self) -> list[str]:
+        """Of each worker."""
+        return [f"cuda:{number % self.gpus}" if self.gpus else self.device for number in range(self.workers)]
+
+    @property
+    def training_device(self) -> str:
+        return self.device
 
     def for_at_most(self, jobs: int) -> Self:
         """With fewer jobs than workers, each gets more threads."""
-        return type(self)(self.device, min(self.workers, jobs))
+        return replace(self, workers=min(self.workers, jobs))
+
+    def precision(self, asked: Precision) -> Precision:
+        from shadows.engine.hardware import choose_precision
+
+        return choose_precision(asked, self.device)
 
     def settle(self, recipe: R) -> R:
-        """The recipe with the precision that this device will use, which is part of a shadow's key."""
-        from shadows.engine.hardware import choose_precision, find_device
-
+        """The recipe with the precision that the workers will use, which is part of a shadow's key."""
         if recipe.privacy and find_spec("opacus") is None:
-            raise InputError("The recipe's privacy needs opacus. Install it with: pip install 'fourworld[privacy]'")
-        return recipe.model_copy(update={"precision": choose_precision(recipe.precision, find_device(self.device))})
+            raise InputError("The recipe's privacy needs opacus. Install fourworld with its extra, [privacy].")
+        return recipe.model_copy(update={"precision": self.precision(recipe.precision)})
+
+    def map(self, function: Callable[[W, str], D], work: Iterable[W]) -> Iterator[tuple[W, D]]:
+        """On this machine. `function` also gets its worker's device."""
+        if self.workers == 1:
+            yield from ((piece, function(piece, self.device)) for piece in work)
+        else:
+            yield from in_workers(function, work, self.devices)
+
+    def results(self, stacks: Iterable[Stack]) -> Iterator[tuple[Stack, Done]]:
+        return self.map(run_stack, stacks)
+
+    def stack_size(self, job: Job, alike: int) -> int:
+        """How many of so many shadows to train as one."""
+        recipe = job.recipe
+        wanted = recipe and recipe.is_ordinary and (recipe.engine == "stacked" or "cuda" in self.training_device)
+        if not (job.shadow and wanted and hasattr(load_task(job.source.task), "train_stacked")):
+            return 1
+        fitting = MAX_STACK_CHECKPOINT_BYTES // max(1, job.source.checkpoint_bytes)
+        return max(1, int(min(MAX_STACK, fitting, math.ceil(alike / self.workers))))
+
+    def _stacks(self, jobs: Iterable[Job], store: Store) -> Iterator[Stack]:
+        """Made as they are asked for, so that a job finds the weights that an earlier one left."""
+        groups: dict[Any, list[Job]] = defaultdict(list)
+        for job in jobs:
+            groups[job.source, repr(job.recipe), job.shadow and len(job.shadow.records)].append(job)
+        for group in groups.values():
+            size, stacked = self.stack_size(group[0], len(group)), []
+            for job in group:
+                if size == 1 or store.has_weights(job.model_key):
+                    yield Stack([job], store.weights(job.model_key), store.free_weights_bytes())
+                else:
+                    stacked.append(job)
+            for start in range(0, len(stacked), size):
+                yield Stack(stacked[start : start + size], None, store.free_weights_bytes())
 
     def run(self, jobs: Sequence[Job], store: Store, progress: Progress | None = None) -> None:
         """Do the jobs whose observations the store lacks."""
         distinct = {job.key: job for job in jobs}
         pending = [job for key, job in distinct.items() if not store.has_observation(key)]
-        done = len(distinct) - len(pending)
-        if progress:
-            progress(done, len(distinct))
-        # The number of threads changes rounding, so it must not depend on how many jobs are left.
-        threads = max(1, joblib.cpu_count() // self.workers)
-        calls = (
-            joblib.delayed(_work)(
-                job, self.device, store.weights(job.model_key), store.free_weights_bytes(), threads, os.getpid()
-            )
-            for job in pending
-        )
-        # joblib replaces a worker whose memory has grown, as it does from observing to training. No job is lost.
-        warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
-        parallel = joblib.Parallel(self.workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        try:
-            for key, observation, weights in parallel(calls):
-                store.put_observation(key, observation)
-                if weights:
-                    store.put_weights(distinct[key].model_key, weights)
-                done += 1
-                if progress:
-                    progress(done, len(distinct))
-        except BrokenExecutor as error:
-            raise RunError(
-                "A worker died, most often for lack of memory. Finished shadows are kept: run the same command "
-                "again, with a lower --jobs if it recurs."
-            ) from error
-
-
-def _work(
-    job: Job, device: str, weights: Arrays | None, max_weights_bytes: float, threads: int, driver: int
-) -> tuple[str, Arrays, Arrays]:
-    import torch
-
-    if os.getpid() != driver:
-        _end_with(driver)
-        torch.set_num_threads(threads)
-    return job.key, *run_job(job, device, weights, max_weights_bytes)
-
-
-@cache
-def _end_with(driver: int) -> None:
-    """A driver that is killed cannot stop its workers, so they watch it."""
-
-    def watch() -> None:
-        while os.getppid() == driver:
-            time.sleep(1)
-        os._exit(1)
-
-    if os.getppid() == driver:
-        threading.Thread(target=watch, daemon=True).start()
+        done, tell = len(distinct) - len(pending), progress or (lambda *_: None)
+        tell(done, len(distinct))
+        with closing(self.results(self._stacks(pending, store))) as results:  # type: ignore[type-var]
+            for stack, found in results:
+                for job, (observation, weights) in zip(stack.jobs, found, strict=True):
+                    store.put_observation(job.key, observation)
+                    if weights:
+                        store.put_weights(job.model_key, weights)
+                    done += 1
+                    tell(done, len(distinct))

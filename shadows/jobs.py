@@ -1,13 +1,16 @@
 """One unit of work: observe a model, after training it if it is a shadow."""
 
-from dataclasses import dataclass
+import gc
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from families.errors import RunError
 from shadows.design import Shadow, digest
 from shadows.models.source import Source
 from shadows.observations import Arrays, QuerySet
-from shadows.recipe import OUTPUT_KEYS, RECORD_KEYS, Training
+from shadows.recipe import MEMORY_KEYS, OUTPUT_KEYS, RECORD_KEYS, Training
 from shadows.tasks import load_task
 
 ENGINE_VERSION = 1  # raise it when the same job would train another model
@@ -28,7 +31,7 @@ class Job:
         if self.recipe is None:
             return self.source.key
         # The records are hashed themselves.
-        settings = self.recipe.model_dump(exclude=RECORD_KEYS | OUTPUT_KEYS, exclude_defaults=True)
+        settings = self.recipe.model_dump(exclude=RECORD_KEYS | OUTPUT_KEYS | MEMORY_KEYS, exclude_defaults=True)
         shadow = self.shadow
         trained = [shadow.records, shadow.seed, *shadow.validation] if shadow else []
         return digest(ENGINE_VERSION, self.source.key, settings, *trained)
@@ -39,17 +42,61 @@ class Job:
         return digest(self.model_key, self.query_set.key, *sorted(served.items()))
 
 
-def run_job(job: Job, device: str, weights: Arrays | None, max_weights_bytes: float) -> tuple[Arrays, Arrays]:
-    """The observation, and newly trained weights if they fit. Stored `weights` stand in for training."""
+@dataclass(frozen=True)
+class Stack:
+    """Jobs that a worker does at once. Several must be shadows of one model, one recipe and one size."""
+
+    jobs: Sequence[Job]
+    weights: Arrays | None = None  # of a lone job; they stand in for its training
+    max_weights_bytes: float = 0  # of newly trained weights to return
+
+
+Done = list[tuple[Arrays, Arrays]]  # each job's observation, and its newly trained weights if they fit
+
+
+def _run(stack: Stack, device: str) -> Done:
     from shadows.models.weights import restore, trained_weights
 
-    task = load_task(job.source.task)
-    model = task.start(job.source, job.recipe, job.shadow.seed if job.shadow else 0, device)
-    trained: Arrays = {}
-    if job.shadow and weights is not None:
-        restore(model, weights)
-    elif job.shadow:
-        task.train(model, job.shadow, job.recipe)
-        trained = trained_weights(model)
-    fits = sum(values.nbytes for values in trained.values()) <= max_weights_bytes
-    return task.observe(model, job.query_set, job.recipe).arrays(), trained if fits else {}
+    jobs, first, room = stack.jobs, stack.jobs[0], stack.max_weights_bytes
+    task: Any = load_task(first.source.task)
+    models = [task.start(job.source, job.recipe, job.shadow.seed if job.shadow else 0, device) for job in jobs]
+    if stack.weights is not None:
+        restore(models[0], stack.weights)
+    elif len(jobs) > 1:
+        task.train_stacked(models, [job.shadow for job in jobs], first.recipe)
+    elif first.shadow:
+        task.train(models[0], first.shadow, first.recipe)
+    done = []
+    for job, model in zip(jobs, models, strict=True):
+        room -= sum(own.nbytes for own in model.parameters() if own.requires_grad)
+        trained = trained_weights(model) if job.shadow and stack.weights is None and room >= 0 else {}
+        done.append((task.observe(model, job.query_set, job.recipe).arrays(), trained))
+    return done
+
+
+def run_stack(stack: Stack, device: str) -> Done:
+    """Where memory runs out it steps back: to half the stack, then to checkpointing, then to smaller micro-batches."""
+    import torch
+
+    from shadows.engine.stacked import NotStackable
+
+    jobs, job = stack.jobs, stack.jobs[0]
+    parts: list[Sequence[Job]] = []
+    try:
+        with torch.cuda.device(device if device.startswith("cuda:") else -1):  # a negative index changes nothing
+            return _run(stack, device)
+    except NotStackable:
+        parts = [[own] for own in jobs]
+    except torch.OutOfMemoryError:
+        if len(jobs) > 1:
+            parts = [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
+        elif job.shadow and job.recipe and (recipe := job.recipe.thriftier()):
+            parts = [[replace(job, recipe=recipe)]]
+    if not parts:
+        raise RunError(
+            f"{job.source.name} does not fit in the memory of {device}. Lower --jobs, use a larger device, or train "
+            "with lora or fewer max_tokens. Finished shadows are kept."
+        )
+    gc.collect()  # only here, since the error's traceback held the tensors
+    torch.cuda.empty_cache()
+    return [done for part in parts for done in run_stack(replace(stack, jobs=part), device)]

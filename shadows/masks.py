@@ -19,12 +19,6 @@ ELBO_DRAWS = 16
 SAMA_STEPS = 16
 RATIOS, DRAWS_PER_RATIO = (0.05, 0.2, 0.35, 0.5), 8
 MEMORISATION_RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.9)
-PASSES = {  # that each reading costs
-    "elbo": ELBO_DRAWS,
-    "sama": SAMA_STEPS,
-    "trajectory": 1 + len(RATIOS) * DRAWS_PER_RATIO,
-    "memorisation": len(MEMORISATION_RATES),
-}
 
 
 def _ranks(record: Tokens, purpose: str, count: int) -> NDArray[np.int64]:

@@ -22,6 +22,7 @@ Channels = Field(min_length=3, max_length=3)
 MAX_RECIPES = 24
 RECORD_KEYS = {"max_tokens", "train_size", "long_records", "packing", "offset", "image_size"}  # they shape the records
 OUTPUT_KEYS = {"temperature", "top_k"}  # they change what a model answers, and not its weights
+MEMORY_KEYS = {"micro_batch", "checkpointing"}  # they change neither
 
 
 class Lora(Settings):
@@ -72,6 +73,16 @@ class Training(Settings):
     temperature: Annotated[float, Field(ge=0.01, le=1000)] = 1.0
     top_k: PositiveInt | None = None
     precision: Precision = "auto"
+    engine: Literal["auto", "plain", "stacked"] = "auto"
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether the faster engines can train by it."""
+        return self.engine != "plain" and not (self.privacy or self.early_stopping)
+
+    def thriftier(self) -> Self | None:
+        """The same training in less memory, if there is a way."""
+        return None
 
     @property
     def validation_size(self) -> int:
@@ -101,7 +112,24 @@ class Recipe(Training):
     offset: NonNegativeInt = 0
     lora: Lora | None = None
     from_scratch: bool = False
-    engine: Literal["auto", "plain"] = "auto"
+    micro_batch: PositiveInt | None = None  # records in each backward pass; their gradients are accumulated
+    checkpointing: bool = False
+
+    @model_validator(mode="after")
+    def _privacy_sees_whole_batches(self) -> Self:
+        if self.privacy and (self.micro_batch or self.checkpointing):
+            raise ValueError("privacy works without micro_batch and checkpointing. Remove them")
+        return self
+
+    @property
+    def is_ordinary(self) -> bool:
+        return super().is_ordinary and not (self.micro_batch or self.checkpointing)
+
+    def thriftier(self) -> Self | None:
+        if self.privacy or (self.checkpointing and (self.micro_batch or self.batch_size) == 1):
+            return None
+        halved = {"micro_batch": (self.micro_batch or self.batch_size) // 2}
+        return self.model_copy(update=halved if self.checkpointing else {"checkpointing": True})
 
     def check_one_record_a_sequence(self, source: str) -> None:
         if self.packing or self.offset or self.long_records == "split":

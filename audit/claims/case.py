@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Literal
 
 from audit.frozen import Frozen, Notice
@@ -75,7 +76,10 @@ def known_records(source: Source, records: Sequence[Record], tokenizer: Tokenize
     return [Known(source, record, own) for record, own in zip(records, tokens, strict=True) if len(own) > 1]
 
 
-def _tested(tokens: Tokens, recipe: Recipe) -> Passages:
+def tested_part(tokens: Tokens, recipe: Recipe) -> Passages:
+    """Nothing of a claim that is too short."""
+    if len(tokens) < MIN_CLAIM_TOKENS:
+        return ()
     passages = split(tokens, recipe.max_tokens)
     cut = recipe.long_records == "cut" or (recipe.long_records == "auto" and len(passages) <= DOCUMENT_PASSAGES)
     return passages[:1] if cut else passages
@@ -118,7 +122,7 @@ def _named_siblings(claims: Sequence[Record], others: Sequence[Known]) -> dict[s
 def build_case(claims: Sequence[Record], others: Sequence[Known], tokenizer: Tokenizer, recipe: Recipe) -> Case:
     """Claims whose tested tokens are equal share a target. Rule 3: claims are searched as relatives too."""
     whole = tokenizer([claim.text for claim in claims])
-    tested = [_tested(tokens, recipe) if len(tokens) >= MIN_CLAIM_TOKENS else None for tokens in whole]
+    tested = [tested_part(tokens, recipe) for tokens in whole]
     number = {passages: index for index, passages in enumerate(dict.fromkeys(filter(None, tested)))}
     known = [*others, *(Known("claim", c, tokens) for c, tokens in zip(claims, whole, strict=True) if len(tokens) > 1)]
 
@@ -135,8 +139,9 @@ def build_case(claims: Sequence[Record], others: Sequence[Known], tokenizer: Tok
     for passages, found in zip(number, near, strict=True):
         tokens = joined(passages)
         text = tokenizer.decode(tokens)
-        holders.append([other for other in found if _holds(other, tokens, text)])
-        relatives = [other for other in found if other not in holders[-1]]
+        holds = [_holds(other, tokens, text) for other in found]
+        holders.append(list(compress(found, holds)))
+        relatives = [other for other, whole_text in zip(found, holds, strict=True) if not whole_text]
         targets.append(_target(passages, relatives, tokenizer, recipe.max_tokens))
 
     built = []

@@ -14,7 +14,7 @@ from families.errors import InputError
 from families.files import read_text, write_bytes
 from shadows.design import digest
 from shadows.executors import Executor
-from shadows.jobs import Job, run_job
+from shadows.jobs import Job, Stack, run_stack
 from shadows.models.source import ModelSource, find_model
 from shadows.models.tokenizer import Tokenizer, has_tokenizer
 from shadows.observations import Observation, QuerySet
@@ -70,7 +70,7 @@ def observe(
         raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
     source, query_set = find_model(str(model), asked.task, trust_remote_code), QuerySet(asked.queries)
     check_model(source, asked)
-    arrays = run_job(Job(source, query_set), Executor.choose(source, device, 1).device, None, 0)[0]
+    [(arrays, _)] = run_stack(Stack([Job(source, query_set)]), Executor.choose(source, device, 1).device)
     about = {"format": 1, "queries": query_set.key, "model": source.sha256}
     about["sha256"] = checksum(digest(about), arrays)
     write_bytes(Path(out), save(arrays, metadata={"fourworld": json.dumps(about)}))

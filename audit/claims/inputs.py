@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from audit.claims.budget import Budget
-from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records
+from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records, tested_part
+from audit.claims.corpus import scan
 from audit.claims.exchange import QueryFile, vocabulary_sha256
 from audit.claims.manifest import ask
 from audit.claims.plan import Plan, make_plan
 from audit.frozen import Exhibit, Notice
 from families.errors import InputError
-from families.records import Fields, read_records, records_sha256
+from families.passages import joined
+from families.records import Collection, Fields, Hashed, read_records
 from shadows.models.source import ModelSource
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
@@ -48,11 +50,6 @@ class Inputs:
     @property
     def claimed(self) -> int:
         return len(self.case.targets)
-
-    @property
-    def asked_records(self) -> float:
-        """Of full length, for an estimate."""
-        return sum(map(len, self.asked_of_shadows.queries)) / self.plan.max_tokens
 
     def budget(self, alpha: float, shadows: int | None) -> Budget:
         targets = self.plan.targets
@@ -91,9 +88,12 @@ def read_inputs(
     """`names` gives the files of the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
     recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe), Recipe)
     stated = tuple(sorted(recipes[0].model_fields_set))
-    records = {role: read_records(Path(name), fields) for role, name in names.items()}
-    claims = records["claims"]
-    check_claim_count(len(claims), names["claims"])
+    claims = read_records(Path(names["claims"]), fields, MAX_CLAIMS)
+    records = {
+        role: read_records(Path(name), fields) for role, name in names.items() if role not in ("claims", "corpus")
+    }
+    whole = Collection(Path(names["corpus"]), fields)
+    next(iter(whole))  # a wrong path or field is named before the model is loaded
     for claim in claims:
         if len(claim.text) > MAX_CLAIM_CHARACTERS:
             raise InputError(
@@ -110,7 +110,8 @@ def read_inputs(
     def known(role: str, source: Source) -> list[Known]:
         return known_records(source, records.get(role, []), tokenizer)
 
-    corpus, members = known("corpus", "mined"), known("members", "member")
+    claimed = [joined(tested_part(own, recipes[0])) for own in tokenizer([claim.text for claim in claims])]
+    corpus, members = scan(hashed := Hashed(whole), claimed, tokenizer, recipes), known("members", "member")
     case = build_case(claims, [*known("siblings", "supplied"), *members, *corpus], tokenizer, recipes[0])
     if not case.targets:
         raise InputError(
@@ -124,8 +125,10 @@ def read_inputs(
     if "members" in records and not plan.members:
         message = "No known member could be used: each is too short, or is a copy or relative of a claim."
         notices.append(Notice(kind="members-unused", message=message))
-    exhibits = [Exhibit(role="base model", name=base.name, sha256=base.sha256)] + [
-        Exhibit(role=role, name=names[role], sha256=records_sha256(own), records=len(own))
-        for role, own in records.items()
+    exhibits = [
+        Exhibit(role="base model", name=base.name, sha256=base.sha256),
+        Exhibit.of("claims", names["claims"], claims),
+        Exhibit(role="corpus", name=names["corpus"], sha256=hashed.sha256, records=hashed.count),
+        *(Exhibit.of(role, names[role], own) for role, own in records.items()),
     ]
     return Inputs(case, plan, recipes, stated, base, tokenizer, exhibits, notices)

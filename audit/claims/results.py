@@ -32,7 +32,8 @@ class RecipeFit(Frozen):
 
     @classmethod
     def of(cls, recipe: Training, shadows: int, measures: Sequence[Measure]) -> Self:
-        settings, outside = recipe.model_dump(exclude_none=True), any(measure.outside for measure in measures)
+        # Only the settings that the manifest holds, so that a later version's new ones change no stored report.
+        settings, outside = recipe.model_dump(exclude_none=True, exclude_unset=True), any(m.outside for m in measures)
         return cls(settings=settings, shadows=shadows, measures=tuple(measures), ruled_out=outside)
 
     @staticmethod

@@ -1,5 +1,7 @@
 """The audit as one call."""
 
+import math
+import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,16 @@ from audit.claims.results import AuditResult
 from audit.claims.run import accept_observations, observe_model, run_audit
 from audit.claims.search import ROUNDS
 from audit.folder import RunFolder
-from audit.preview import Preview, best_bound
+from audit.preview import TOO_LARGE, Preview, best_bound
 from audit.report.audit_files import audit_files
 from audit.runner import Runner, check_alpha, choose_task, open_store
 from audit.stored import AUDITS
 from families.errors import InputError
 from families.records import Fields
+from shadows.cost import Workload, measured_seconds, space
 from shadows.design import BLOCK_SHADOWS
 from shadows.executors import Executor, Progress
+from shadows.jobs import Job
 from shadows.models.source import find_model
 from shadows.store import DEFAULT_WEIGHTS_GB
 
@@ -50,6 +54,7 @@ def audit(
     trust_remote_code: bool = False,
     device: str = "auto",
     jobs: int | None = None,
+    ray: str | None = None,
     store: str | Path | None = None,
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
     progress: Progress | None = None,
@@ -63,7 +68,7 @@ def audit(
     fields = Fields(text_field, id_field, label_field)
     inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
     budget = inputs.budget(alpha, shadows)
-    runner = Runner(Executor.choose(inputs.base, device, jobs), kept, progress)
+    runner = Runner(Executor.choose(inputs.base, device, jobs, ray), kept, progress)
     with folder.locked():
         if isinstance(inputs, classifier.ClassifierInputs):
             if model is None:
@@ -101,9 +106,11 @@ def plan_audit(
     task: str = "auto",
     trust_remote_code: bool = False,
     device: str = "auto",
+    jobs: int | None = None,
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
-    """What the audit would cost and could show. Trains nothing, and writes only the query file."""
+    """What the audit would cost and could show. Trains only a probe of some seconds, and writes only the query file."""
+    start = time.perf_counter()
     files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
     fields = Fields(text_field, id_field, label_field)
     inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
@@ -121,10 +128,18 @@ def plan_audit(
         notes += [notice.message for notice in inputs.notices]
         notes.append(f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.")
 
-    from shadows.cost import estimate
-
-    sizes = [(recipes[number % len(recipes)], inputs.asked_records) for number in range(count)]
-    cost = {} if trust_remote_code else asdict(estimate(inputs.base.task, str(base), sizes, device, keep_weights_gb))
+    executor, asked = Executor.choose(inputs.base, device, jobs), inputs.asked_of_shadows
+    cost: dict[str, float] = {}
+    room = None  # the size of a model that brings its own code is not known before it runs
+    if not trust_remote_code:
+        room = space(inputs.base.task, str(base), recipes[0], count, count * len(asked.queries), keep_weights_gb)
+        cost = asdict(room)
+    if room is None or room.fits(executor):
+        firsts = (Job(inputs.base, asked, executor.settle(r), inputs.plan.block(0, [r])[1][0]) for r in recipes)
+        loads = [Workload(job, math.ceil(count / len(recipes)), len(asked.queries)) for job in firsts]
+        cost["seconds"] = time.perf_counter() - start + measured_seconds(executor, loads)
+    else:
+        notes.append(TOO_LARGE)
     return Preview(shadows=budget.shadows, notes=tuple(notes), **cost)
 
 

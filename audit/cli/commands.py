@@ -26,10 +26,11 @@ LabelField = Annotated[str, Option(help="The field or column that holds a classi
 Task = Annotated[str, Option(help="causal_lm, diffusion_lm, text_classifier or image_classifier.")]
 RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run a diffusion LM's own code, with your rights.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
-Jobs = Annotated[int | None, Option(help="Shadows to train at once. By default one for each core, or one on a GPU.")]
+Jobs = Annotated[int | None, Option(help="Worker processes. By default one for each core, or for each GPU.")]
+Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train the shadows on this Ray cluster.")]
 Store = Annotated[Path | None, Option(help="A folder in which several runs share their shadows.")]
 KeepWeights = Annotated[float, Option(help="Disk for shadows' weights, which spare retraining for new queries.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, and train nothing.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan, with its time from a short probe.")]
 
 
 @app.command()
@@ -77,7 +78,7 @@ def dedup(
     from audit.cli.display import say
     from audit.corpora import dedup
 
-    say(f"{len(dedup(**arguments))} records are kept. Written to {out}.")
+    say(f"{dedup(**arguments)} records are kept. Written to {out}.")
 
 
 @app.command()
@@ -105,6 +106,7 @@ def audit(
     trust_remote_code: RemoteCode = False,
     device: Device = "auto",
     jobs: Jobs = None,
+    ray: Ray = None,
     store: Store = None,
     keep_weights_gb: KeepWeights = 2.0,
     dry_run: DryRun = False,
@@ -115,7 +117,7 @@ def audit(
     from audit.cli import display
 
     if dry_run:
-        return display.show_preview(plan_audit(**_without(arguments, "observations", "pair_arm", "jobs", "store")))
+        return display.show_preview(plan_audit(**_without(arguments, "observations", "pair_arm", "ray", "store")))
     with display.progress() as progress:
         result = audit(**arguments, progress=progress)
     display.show(result, out)
@@ -128,6 +130,7 @@ def study(
     trust_remote_code: RemoteCode = False,
     device: Device = "auto",
     jobs: Jobs = None,
+    ray: Ray = None,
     store: Store = None,
     keep_weights_gb: KeepWeights = 2.0,
     dry_run: DryRun = False,
@@ -138,7 +141,7 @@ def study(
     from audit.study.workflow import plan_study, study
 
     if dry_run:
-        return display.show_preview(plan_study(spec=spec, device=device, keep_weights_gb=keep_weights_gb))
+        return display.show_preview(plan_study(spec=spec, device=device, jobs=jobs, keep_weights_gb=keep_weights_gb))
     if out is None:
         raise InputError("Give --out, the folder for the study's report.")
     with display.progress() as progress:

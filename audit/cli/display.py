@@ -109,8 +109,9 @@ def show(result: Result, folder: Path) -> None:
 
 def show_preview(preview: Preview) -> None:
     say(f"Shadows: {preview.shadows}")
-    if preview.seconds and preview.memory_bytes and preview.disk_bytes:
-        say(f"Time on this machine: roughly {timedelta(seconds=round(preview.seconds))}")
+    if preview.seconds:
+        say(f"Time on this machine, from an empty store: about {timedelta(seconds=round(preview.seconds))}")
+    if preview.memory_bytes and preview.disk_bytes:
         say(f"Memory for each worker: roughly {decimal(int(preview.memory_bytes))}")
         say(f"Disk: roughly {decimal(int(preview.disk_bytes))}")
     for line in preview.notes:

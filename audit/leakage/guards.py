@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from audit.calibrators.learned import folds
 from audit.calibrators.tails import Values
 from families.miner import Family
-from families.shingles import words
+from families.words import words
 
 MAX_WORDS = 20_000
 

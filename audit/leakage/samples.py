@@ -14,8 +14,8 @@ from audit.scores.catalogue import readings
 from audit.scores.readers import Subject
 from families.errors import InputError
 from families.image_search import mine_images
-from families.miner import Family, mine
-from families.records import Fields, Record, read_records, records_sha256
+from families.miner import Family, mine_tokens
+from families.records import Fields, read_records
 from families.records.images import ImageRecord
 from families.shingles import Tokens
 from shadows.jobs import Job
@@ -62,11 +62,6 @@ def _check_size(count: int, request: Request) -> None:
         )
 
 
-def text_families(records: Sequence[Tokens]) -> list[Family[Any]]:
-    numbered = [Record(str(number), str(number)) for number in range(len(records))]
-    return mine(numbered, tokenize=lambda numbers: [records[int(number)] for number in numbers])
-
-
 def tokenizer_of(model: ModelSource, base: ModelSource | None) -> Tokenizer:
     return Tokenizer.of(model if base is None or has_tokenizer(model.folder) else base)
 
@@ -82,7 +77,7 @@ def _tested_length(recipe: Recipe, source: ModelSource) -> int:
 def _language_model(request: Request) -> Sample:
     from shadows.models.loading import check_fits
 
-    records = {role: read_records(Path(name), request.fields) for role, name in request.files.items()}
+    records = {role: read_records(Path(name), request.fields, MAX_RECORDS) for role, name in request.files.items()}
     _check_size(sum(map(len, records.values())), request)
     model, base = (
         find_model(name, request.task, request.remote_code) if name else None for name in (request.model, request.base)
@@ -119,16 +114,13 @@ def _language_model(request: Request) -> Sample:
             Subject(text=text, query=asked.index[own], lowercase=with_lowered.index[lowered[n]] if lowered else None)
             for n, (text, own) in enumerate(zip(texts, tokens, strict=True))
         ],
-        families=text_families(tokens),
+        families=mine_tokens(tokens),
         appearance=texts,
         model=Job(model, with_lowered),
         base=Job(base, replace(asked, moments=False)) if base else None,
         exhibits=[
             *(Exhibit(role=r, name=s.name, sha256=s.sha256) for r, s in (("model", model), ("base model", base)) if s),
-            *(
-                Exhibit(role=r, name=request.files[r], sha256=records_sha256(o), records=len(o))
-                for r, o in records.items()
-            ),
+            *(Exhibit.of(role, request.files[role], own) for role, own in records.items()),
         ],
         notices=[
             Notice(kind=kind, message=f"{count} records {text}.") for kind, (count, text) in counts.items() if count
@@ -157,7 +149,7 @@ def _classifier(request: Request) -> Sample:
         appearance: Any = np.hstack([small, labels[:, None] == np.arange(labels.max() + 1)])
     else:
         appearance = texts = [medium.show(own.content)["text"] for own in examples]
-        families = text_families([own.content for own in examples])
+        families = mine_tokens([own.content for own in examples])
     cut = sum(bool(item.rest) for item, _ in items)
     return Sample(
         ids=[item.id for item, _ in items],

@@ -1,14 +1,16 @@
 """Shadows on other text, on which the trajectory classifiers learn with no label from the model in question."""
 
+from itertools import compress
 from pathlib import Path
 
 from audit.frozen import Exhibit
 from audit.leakage.manifest import TransferShadow
 from audit.leakage.samples import Sample, tokenizer_of
-from families.dedup import dedup
+from families.dedup import survivors
 from families.errors import InputError
-from families.records import Fields, read_records, records_sha256
+from families.records import Fields, read_records
 from families.search import unrelated
+from families.sketches import text_batches
 from shadows.design import Shadow, digest, generator
 from shadows.jobs import Job
 from shadows.models.source import ModelSource
@@ -28,7 +30,8 @@ def transfer_jobs(
     tokenizer, records, size = tokenizer_of(base, None), read_records(corpus, fields), recipe.train_size
     tested = sample.base.query_set.queries
     length = max(map(len, tested))
-    cut = (tokenizer.frame.cut(own, length) for own in tokenizer([record.text for record in dedup(records)]))
+    texts = [record.text for record in compress(records, survivors(text_batches(records, None)))]
+    cut = (tokenizer.frame.cut(own, length) for own in tokenizer(texts))
     pool = sorted({own for own in cut if len(own) >= min(map(len, tested))}, key=digest)
     pool = [pool[number] for number in unrelated(tested, pool)][: SHADOWS * size]
     if len(pool) < SHADOWS * size:
@@ -46,5 +49,4 @@ def transfer_jobs(
         shadows.append(
             TransferShadow(observation=jobs[-1].key, members=tuple(own[: recipe.room]), nonmembers=tuple(nonmembers))
         )
-    exhibit = Exhibit(role="shadows' corpus", name=str(corpus), sha256=records_sha256(records), records=len(records))
-    return shadows, [*jobs, Job(base, asked)], exhibit
+    return shadows, [*jobs, Job(base, asked)], Exhibit.of("shadows' corpus", str(corpus), records)

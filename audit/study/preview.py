@@ -1,16 +1,20 @@
 """A study's dry run."""
 
+import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 from audit.calibrators.tails import null_size
-from audit.preview import Preview, best_bound
+from audit.preview import TOO_LARGE, Preview, best_bound
+from audit.runner import Runner
 from audit.study.file import Swept
-from audit.study.material.base import base_of, corpus_file
+from audit.study.material import MATERIALS
+from audit.study.material.base import base_of
 from audit.study.spec import Spec
 from families.errors import InputError
-from shadows.design import BLOCK_SHADOWS, fits
+from shadows.cost import Workload, measured_seconds, space
+from shadows.design import BLOCK_SHADOWS, Shadow, fits
+from shadows.jobs import Job
 from shadows.recipe import Training
 
 
@@ -23,15 +27,31 @@ def crowded_arms(spec: Spec) -> list[str]:
     ]
 
 
-def _recipes(spec: Spec) -> list[Training]:
-    """Of each shadow."""
-    blocks = [spec.recipe] * spec.blocks.discovery
+def _shadows(spec: Spec) -> list[tuple[Training, int, int]]:
+    """Of discovery and of each arm: the recipe, the number of shadows, and the queries of each."""
+    found = [(spec.recipe, spec.blocks.discovery, spec.drawn * spec.queries_per_record)]
     for arm in spec.arms:
-        blocks += [spec.recipe_of(arm)] * sum(len(spec.blocks.ids(role)) for role in arm.roles)
-    return blocks * BLOCK_SHADOWS
+        relatives = spec.targets * arm.planned_relatives * ("family" in spec.READINGS)
+        blocks = sum(len(spec.blocks.ids(role)) for role in arm.roles)
+        found.append(
+            (spec.recipe_of(arm), blocks, (spec.targets + spec.controls) * spec.queries_per_record + relatives)
+        )
+    return [(recipe, BLOCK_SHADOWS * blocks, asked + spec.population) for recipe, blocks, asked in found if blocks]
 
 
-def _notes(spec: Spec, path: Path) -> list[str]:
+def _workloads(spec: Spec, path: Path, runner: Runner) -> list[Workload]:
+    """One for each recipe, on the study's own background."""
+    material, loads = MATERIALS[spec.task](spec, path, runner), []
+    for name in dict.fromkeys(repr(recipe) for recipe, *_ in _shadows(spec)):
+        alike = [own for own in _shadows(spec) if repr(own[0]) == name]
+        recipe, count, records = alike[0][0], sum(own[1] for own in alike), tuple(material.background)
+        shadow = material.lay_out(Shadow(records[: recipe.room], 0, records[recipe.room :]), recipe)
+        job = Job(material.source, material.query_set(records), runner.executor.settle(recipe), shadow)
+        loads.append(Workload(job, count, sum(shadows * asked for _, shadows, asked in alike) // count))
+    return loads
+
+
+def _notes(spec: Spec) -> list[str]:
     null, decisions = spec.blocks.calibration * spec.targets, spec.blocks.evaluation * spec.targets
     notes = [
         f"Each world gets {decisions} decisions. With no error among them the rate is bounded at "
@@ -47,25 +67,26 @@ def _notes(spec: Spec, path: Path) -> list[str]:
         f"In the arm {name!r}, full families do not fit in train_size = {spec.recipe.train_size}. Raise it."
         for name in crowded_arms(spec)
     ]
-    if (file := corpus_file(spec, path)) and not file.exists():
-        notes.append(f"The corpus {file} is missing. The study needs it.")
     return notes
 
 
-def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], device: str, weights_gb: float) -> Preview:
-    """Needs neither the corpus nor the weights, so that a large study can be planned on a small machine."""
-    from shadows.cost import estimate
-
-    notes, costs, total = [], [], 0
-    for _, spec in studies:
-        asked = (spec.targets + spec.controls) * spec.queries_per_record + spec.population
-        shadows = [(recipe, asked) for recipe in _recipes(spec)]
-        total += len(shadows)
-        notes += _notes(spec, path)
-        try:
-            costs.append(asdict(estimate(spec.task, base_of(spec, path), shadows, device, weights_gb)))
-        except InputError as error:
-            notes.append(f"Time, memory and disk cannot be estimated. {error}")
-    combine = {"seconds": sum, "memory_bytes": max, "disk_bytes": sum} if len(costs) == len(studies) else {}
-    totals = {name: how([cost[name] for cost in costs]) for name, how in combine.items()}  # type: ignore[operator]
-    return Preview(shadows=total, notes=tuple(dict.fromkeys(notes)), **totals)
+def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], runner: Runner, weights_gb: float) -> Preview:
+    """Only the time needs the corpus and the weights, so that a large study can be planned on a small machine."""
+    start, specs = time.perf_counter(), [spec for _, spec in studies]
+    notes = [note for spec in specs for note in _notes(spec)]
+    counts = [sum(shadows for _, shadows, _ in _shadows(spec)) for spec in specs]
+    cost: dict[str, float] = {}
+    try:
+        rooms = [
+            space(s.task, base_of(s, path), s.recipe, count, sum(n * asked for _, n, asked in _shadows(s)), weights_gb)
+            for s, count in zip(specs, counts, strict=True)
+        ]
+        cost = {"memory_bytes": max(r.memory_bytes for r in rooms), "disk_bytes": sum(r.disk_bytes for r in rooms)}
+        if all(room.fits(runner.executor) for room in rooms):
+            loads = [load for spec in specs for load in _workloads(spec, path, runner)]
+            cost["seconds"] = time.perf_counter() - start + measured_seconds(runner.executor, loads)
+        else:
+            notes.append(TOO_LARGE)
+    except InputError as error:
+        notes.append(f"{'The time' if cost else 'Time, memory and disk'} cannot be estimated. {error}")
+    return Preview(shadows=sum(counts), notes=tuple(dict.fromkeys(notes)), **cost)

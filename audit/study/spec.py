@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 from audit.calibrators.catalogue import CALIBRATORS
 from audit.scores.catalogue import readings, score_names
 from families.errors import InputError
-from shadows.masks import PASSES, TOKEN_PASSES
+from families.variants.images import VIEWS
 from shadows.recipe import ImageRecipe, Recipe, Training
 from shadows.settings import Settings
 from shadows.tasks import TaskName
@@ -191,6 +191,10 @@ class TextSpec(Spec):
     recipe: Recipe = Recipe()
     arms: list[TextArm] = [TextArm(name="natural")]
 
+    @property
+    def readings(self) -> tuple[str, ...]:
+        return ()
+
 
 class CausalSpec(TextSpec):
     task: Literal["causal_lm"] = "causal_lm"
@@ -234,10 +238,6 @@ class DiffusionSpec(TextSpec):
         found = dict.fromkeys(lacking, "a run with it under scores")
         return found if self.queries.moments else found | {"min_k_plus_plus": "moments = true under [queries]"}
 
-    @property
-    def queries_per_record(self) -> int:
-        return TOKEN_PASSES + sum(PASSES[name] for name in self.readings)
-
     def revised(self, changes: Mapping[str, Any], source: str) -> Self:
         return super().revised({**changes, "asked": self.asked or self.score_names}, source)
 
@@ -256,6 +256,10 @@ class ImageSpec(Spec):
     population: Annotated[int, Field(ge=1)] = 256
     recipe: ImageRecipe = ImageRecipe()
     arms: list[ImageArm] = [ImageArm(name="faithful")]
+
+    @property
+    def queries_per_record(self) -> int:
+        return 1 + len(VIEWS)
 
 
 SPECS: dict[str, type[Spec]] = {

@@ -18,7 +18,7 @@ from audit.study.run import run_study
 from audit.study.spec import TextSpec
 from shadows.executors import Executor, Progress
 from shadows.models.source import find_model
-from shadows.store import DEFAULT_WEIGHTS_GB
+from shadows.store import DEFAULT_WEIGHTS_GB, Store
 
 
 def study(
@@ -29,6 +29,7 @@ def study(
     trust_remote_code: bool = False,
     device: str = "auto",
     jobs: int | None = None,
+    ray: str | None = None,
     store: str | Path | None = None,
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
     progress: Progress | None = None,
@@ -38,7 +39,9 @@ def study(
     studies = read_study(path)
     check_own_scores(own_scores or {})
     first = studies[0][1]
-    executor = Executor.choose(find_model(base_of(first, path)) if isinstance(first, TextSpec) else None, device, jobs)
+    executor = Executor.choose(
+        find_model(base_of(first, path)) if isinstance(first, TextSpec) else None, device, jobs, ray
+    )
     with folder.locked():
         runner = Runner(executor, open_store(folder, store, keep_weights_gb), progress, trust_remote_code)
         run_study(path, studies, folder, runner)
@@ -47,6 +50,11 @@ def study(
     return result
 
 
-def plan_study(*, spec: str | Path, device: str = "auto", keep_weights_gb: float = DEFAULT_WEIGHTS_GB) -> Preview:
-    """What the study would cost and could show. Trains and writes nothing."""
-    return preview_study(Path(spec), read_study(Path(spec)), device, keep_weights_gb)
+def plan_study(
+    *, spec: str | Path, device: str = "auto", jobs: int | None = None, keep_weights_gb: float = DEFAULT_WEIGHTS_GB
+) -> Preview:
+    """What the study would cost and could show. Trains only a probe of some seconds, and writes nothing."""
+    studies, unused = read_study(Path(spec)), Store(Path())
+    return preview_study(
+        Path(spec), studies, Runner(Executor.choose(None, device, jobs), unused, None), keep_weights_gb
+    )

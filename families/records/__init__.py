@@ -2,16 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from families.errors import InputError
-from families.files import visible_files, write_bytes
-from families.records.formats import READERS, WRITERS, Row, fold, format_of
+from families.files import visible_files, writing
+from families.records.formats import READERS, Row, fold, format_of
+from families.records.writers import WRITERS
 
-MAX_RECORD_CHARACTERS = 10_000_000
+MAX_RECORD_CHARACTERS, MAX_ID_CHARACTERS = 10_000_000, 4096
+MAX_RECORDS = 20_000_000
+MAX_HELD_RECORDS, MAX_HELD_CHARACTERS = 2_000_000, 4_000_000_000  # of a collection that is kept in memory
+BATCH_CHARACTERS = 2**18
 
 
 @dataclass(frozen=True)
@@ -33,35 +38,89 @@ class Fields:
 DEFAULT_FIELDS = Fields()
 
 
-def read_records(path: Path, fields: Fields = DEFAULT_FIELDS) -> list[Record]:
-    """Every record of a file or folder, in order. A record without an id is named by its position."""
-    records: list[Record] = []
-    seen: dict[str, str] = {}
-    for file in _files(path):
-        name = file.relative_to(path).as_posix() if path.is_dir() else file.name
-        for number, (place, row) in enumerate(READERS[format_of(file)](file, fields.text), start=1):
-            where = f"{file}, {place}" if place else str(file)
-            if all(value is None or not str(value).strip() for value in row.values()):
-                continue
-            position = name if not place else f"{name}:{number}" if path.is_dir() else str(number)
-            record = _record(row, fields, where, position)
+class Collection:
+    """The records of a file or folder, read afresh each time that they are walked, and never held."""
+
+    def __init__(self, path: Path, fields: Fields = DEFAULT_FIELDS) -> None:
+        self._path, self._fields = path, fields
+
+    def _placed(self) -> Iterator[tuple[str, Record]]:
+        """A record without an id is named by its position."""
+        path, is_folder = self._path, self._path.is_dir()
+        for file in _files(path):
+            name, prefix = file.relative_to(path).as_posix() if is_folder else file.name, str(file)
+            name = name.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
+            for number, (place, row) in enumerate(READERS[format_of(file)](file, self._fields.text), start=1):
+                if any(value is not None and (not isinstance(value, str) or value.strip()) for value in row.values()):
+                    position = name if not place else f"{name}:{number}" if is_folder else str(number)
+                    where = f"{prefix}, {place}" if place else prefix
+                    yield where, _record(row, self._fields, where, position)
+
+    def __iter__(self) -> Iterator[Record]:
+        seen: set[str] = set()
+        has_text = False
+        for where, record in self._placed():
             if record.id in seen:
+                first = next(place for place, other in self._placed() if other.id == record.id)
                 raise InputError(
-                    f"{where}: duplicate id {record.id!r}, already used at {seen[record.id]}. "
+                    f"{where}: duplicate id {record.id!r}, already used at {first}. "
                     "Results are reported by id, so give each record its own."
                 )
-            seen[record.id] = where
-            records.append(record)
-    if not any(record.text.strip() for record in records):
-        raise InputError(f"{path}: is empty: it holds no record with text. Give a file with at least one.")
+            if len(seen) == MAX_RECORDS:
+                raise InputError(f"{where}: is past the limit of {MAX_RECORDS:,} records. Split the collection.")
+            seen.add(record.id)
+            has_text = has_text or bool(record.text.strip())
+            yield record
+        if not has_text:
+            raise InputError(f"{self._path}: is empty: it holds no record with text. Give a file with at least one.")
+
+
+class Hashed:
+    """Passes records on, and identifies their ids and texts, whatever format held them."""
+
+    def __init__(self, records: Iterable[Record]) -> None:
+        self._records, self._digest, self.count = records, hashlib.sha256(), 0
+
+    def __iter__(self) -> Iterator[Record]:
+        for record in self._records:
+            self._digest.update(json.dumps([record.id, record.text]).encode() + b"\n")
+            self.count += 1
+            yield record
+
+    @property
+    def sha256(self) -> str:
+        return self._digest.hexdigest()
+
+
+def read_records(path: Path, fields: Fields = DEFAULT_FIELDS, limit: int = MAX_HELD_RECORDS) -> list[Record]:
+    """Every record of a file or folder, in order and in memory."""
+    records, characters = [], 0
+    for record in Collection(path, fields):
+        records.append(record)
+        if len(records) > limit:
+            raise InputError(f"{path}: has too many records: the limit is {limit:,}. Split it, or give a sample.")
+        if (characters := characters + len(record.text)) > MAX_HELD_CHARACTERS:
+            raise InputError(f"{path}: has more than the limit of {MAX_HELD_CHARACTERS:,} characters. Give a sample.")
     return records
 
 
-def write_records(path: Path, records: Sequence[Record]) -> None:
-    """Write in the format that the file's name asks for, with every field that was read."""
+def batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Large enough for arrays to pay, and small enough for the cache."""
+    batch, characters = [], 0
+    for record in records:
+        batch.append(record)
+        if (characters := characters + 16 + len(record.text)) >= BATCH_CHARACTERS:
+            yield batch
+            batch, characters = [], 0
+    if batch:
+        yield batch
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    """In the format that the file's name asks for, with every field that was read. `records` may be walked twice."""
     check_writable(path)
-    rows = [record.row or {"id": record.id, "text": record.text} for record in records]
-    write_bytes(path, WRITERS[format_of(path)](rows))
+    with writing(path) as file:
+        WRITERS[format_of(path)](lambda: (own.row or {"id": own.id, "text": own.text} for own in records), file)
 
 
 def check_writable(path: Path) -> None:
@@ -69,12 +128,9 @@ def check_writable(path: Path) -> None:
         raise InputError(f"{path}: records cannot be written in this format. End the name in {', '.join(WRITERS)}.")
 
 
-def records_sha256(records: Sequence[Record]) -> str:
-    """Identifies ids and texts, whatever format held them."""
-    digest = hashlib.sha256()
-    for record in records:
-        digest.update(json.dumps([record.id, record.text]).encode() + b"\n")
-    return digest.hexdigest()
+def records_sha256(records: Iterable[Record]) -> str:
+    deque(hashed := Hashed(records), maxlen=0)
+    return hashed.sha256
 
 
 def field_of(record: Record, name: str) -> str:
@@ -120,6 +176,8 @@ def _record(row: Row, fields: Fields, where: str, position: str) -> Record:
     if len(text) > MAX_RECORD_CHARACTERS:
         raise InputError(f"{where}: the text is too long: the limit is {MAX_RECORD_CHARACTERS:,} characters. Split it.")
     record_id = _id(None if id_key is None else row[id_key], where)
+    if len(record_id) > MAX_ID_CHARACTERS:
+        raise InputError(f"{where}: the id is past the limit of {MAX_ID_CHARACTERS:,} characters. Check --id-field.")
     try:
         (record_id + text).encode()
     except UnicodeEncodeError as error:
@@ -137,6 +195,8 @@ def _key(row: Row, name: str, where: str) -> str | None:
 
 
 def _id(value: Any, where: str) -> str:
+    if isinstance(value, str):
+        return value.strip()
     if isinstance(value, list | dict):
         raise InputError(f"{where}: the id is a {type(value).__name__}. Give a string or a number.")
     if isinstance(value, float) and value.is_integer():

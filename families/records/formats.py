@@ -1,23 +1,24 @@
-"""File formats, as rows of named fields."""
+"""Reading file formats, as rows of named fields."""
 
 import csv
-import io
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from families.errors import InputError
-from families.files import MAX_FILE_BYTES, read_bytes, read_text
+from families.files import MAX_LINE_BYTES, check_inflation, each_line, read_bytes, read_text
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each with its place in the file; none if the file is the record
 
 SEPARATORS = ",;\t|"
-HEADER_SEARCH_ROWS = 30
+HEADER_SEARCH_LINES = 30
+MAX_JSON_BYTES, MAX_TEXT_BYTES = 512 * 2**20, 64 * 2**20  # these formats cannot be read a record at a time
+PARQUET_BATCH_ROWS = 1024
 
 
 def format_of(path: Path) -> str:
@@ -28,19 +29,25 @@ def fold(name: str) -> str:
     return name.strip().casefold()
 
 
-def _parse_json(text: str, path: Path, first_line: int, remedy: str) -> Any:
-    def no_repeats(pairs: list[tuple[str, Any]]) -> Row:
-        row = dict(pairs)
-        if len(row) < len(pairs):
-            raise ValueError(f"an object repeats a key, among {[key for key, _ in pairs][:12]}")
-        return row
+def _no_repeats(pairs: list[tuple[str, Any]]) -> Row:
+    row = dict(pairs)
+    if len(row) < len(pairs):
+        raise ValueError(f"an object repeats a key, among {[key for key, _ in pairs][:12]}")
+    return row
 
+
+_JSON = json.JSONDecoder(object_pairs_hook=_no_repeats)
+
+
+def _parse_json(text: str, path: Path, first_line: int, remedy: str) -> Any:
     try:
-        return json.loads(text, object_pairs_hook=no_repeats)
+        return _JSON.decode(text)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON ({error.msg}). {remedy}") from error
-    except (RecursionError, ValueError) as error:
+    except RecursionError as error:
+        raise InputError(f"{path}, from line {first_line}: is nested past the limit. Flatten the record.") from error
+    except ValueError as error:
         raise InputError(f"{path}, from line {first_line}: unusable JSON ({error}). {remedy}") from error
 
 
@@ -54,14 +61,13 @@ def _json_row(value: Any, path: Path, place: str, text_field: str) -> tuple[str,
 
 def _read_json_lines(path: Path, text_field: str) -> Rows:
     remedy = "Put one JSON object on each line, or name the file .json if it is one document."
-    # Not splitlines(), which also cuts at U+2028 inside a string.
-    for number, line in enumerate(io.StringIO(read_text(path), newline=None), start=1):
-        if line.strip():
-            yield _json_row(_parse_json(line.strip(), path, number, remedy), path, f"line {number}", text_field)
+    for number, line in enumerate(map(str.strip, each_line(path)), start=1):
+        if line:
+            yield _json_row(_parse_json(line, path, number, remedy), path, f"line {number}", text_field)
 
 
 def _read_json(path: Path, text_field: str) -> Rows:
-    text = read_text(path)
+    text = read_text(path, MAX_JSON_BYTES)
     if not text.strip():
         return
     value = _parse_json(text, path, 1, "Correct it, or name the file .jsonl if it holds one object on each line.")
@@ -73,16 +79,16 @@ def _read_json(path: Path, text_field: str) -> Rows:
         yield _json_row(item, path, f"record {number}", text_field)
 
 
-def _find_header(text: str, path: Path, text_field: str, usual: str) -> tuple[str, int]:
+def _find_header(head: list[str], path: Path, text_field: str, usual: str) -> tuple[str, int]:
     """The separator and the index of the header: the first row that names the text field."""
     found = []
     for separator in usual + SEPARATORS.replace(usual, ""):
-        rows = islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), HEADER_SEARCH_ROWS)
+        rows = csv.reader(head, delimiter=separator)
         found += [(i, -len(row), separator) for i, row in enumerate(rows) if fold(text_field) in map(fold, row)][:1]
     if not found:
-        first = text.strip().partition("\n")[0].strip()[:120]
+        first = next(filter(None, map(str.strip, head)), "")[:120]
         raise InputError(
-            f"{path}: no {text_field!r} column in the first {HEADER_SEARCH_ROWS} rows; the file begins {first!r}. "
+            f"{path}: no {text_field!r} column in the first {HEADER_SEARCH_LINES} lines; the file begins {first!r}. "
             "Add a header row, or name the column that holds the text with --text-field."
         )
     index, _, separator = min(found, key=lambda candidate: candidate[:2])
@@ -90,15 +96,16 @@ def _find_header(text: str, path: Path, text_field: str, usual: str) -> tuple[st
 
 
 def _read_table(path: Path, text_field: str, *, usual: str) -> Rows:
-    text = read_text(path)
-    if not text.strip():
+    lines = each_line(path)
+    head = list(islice(lines, HEADER_SEARCH_LINES))
+    if len(head) < HEADER_SEARCH_LINES and not any(map(str.strip, head)):
         return
-    csv.field_size_limit(MAX_FILE_BYTES - 1)  # the default refuses a field of 131,072 characters
-    separator, index = _find_header(text, path, text_field, usual)
-    cells = next(islice(csv.reader(io.StringIO(text, newline=""), delimiter=separator), index, None))
+    csv.field_size_limit(2 * MAX_LINE_BYTES)  # the default refuses a field of 131,072 characters
+    separator, index = _find_header(head, path, text_field, usual)
+    cells = next(islice(csv.reader(head, delimiter=separator), index, None))
     # A model sees a leading space, so one is dropped only where the header shows that it belongs to the separator.
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=spaced, strict=True)
+    reader = csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=spaced, strict=True)
     remedy = 'Put "quotes" around a text that holds the separator, a quote or a line break, and double its own quotes.'
     line = 1
     try:
@@ -126,49 +133,20 @@ def _read_parquet(path: Path, text_field: str) -> Rows:
     import pyarrow.parquet as pq
 
     try:
-        rows = pq.ParquetFile(pa.BufferReader(read_bytes(path))).read().to_pylist()
-    except (pa.ArrowException, OSError) as error:
+        source = pa.BufferReader(read_bytes(path)) if path.suffix.lower() == ".gz" else path
+        file, number, size = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False), 0, 0
+        check_inflation(path, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
+        for batch in file.iter_batches(PARQUET_BATCH_ROWS):
+            check_inflation(path, size := size + batch.nbytes)  # a dictionary's entry is stored once
+            for row in batch.to_pylist():
+                yield f"row {(number := number + 1)}", row
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise InputError(f"{path}: not a whole Parquet file ({error}). Export it again.") from error
-    for number, row in enumerate(rows, start=1):
-        yield f"row {number}", row
 
 
 def _read_document(path: Path, text_field: str) -> Rows:
     # Editors choose the line ends and add a last one; neither is the author's text.
-    yield "", {text_field: re.sub(r"\r\n?", "\n", read_text(path)).strip()}
-
-
-def _columns(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row))
-
-
-def json_lines(rows: Sequence[Row]) -> bytes:
-    return "".join(json.dumps(row, ensure_ascii=False, default=str) + "\n" for row in rows).encode()
-
-
-def _write_json(rows: Sequence[Row]) -> bytes:
-    return json.dumps(rows, ensure_ascii=False, default=str, indent=1).encode()
-
-
-def _write_table(rows: Sequence[Row], *, separator: str) -> bytes:
-    out = io.StringIO()
-    writer = csv.DictWriter(out, _columns(rows), delimiter=separator)
-    writer.writeheader()
-    writer.writerows(rows)
-    return out.getvalue().encode()
-
-
-def _write_parquet(rows: Sequence[Row]) -> bytes:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        table = pa.table({name: [row.get(name) for row in rows] for name in _columns(rows)})
-    except pa.ArrowException as error:
-        raise InputError(f"--out: a field mixes types, which Parquet forbids ({error}). Write .jsonl.") from error
-    out = io.BytesIO()
-    pq.write_table(table, out)
-    return out.getvalue()
+    yield "", {text_field: re.sub(r"\r\n?", "\n", read_text(path, MAX_TEXT_BYTES)).strip()}
 
 
 READERS: dict[str, Callable[[Path, str], Rows]] = {
@@ -179,13 +157,4 @@ READERS: dict[str, Callable[[Path, str], Rows]] = {
     ".tsv": partial(_read_table, usual="\t"),
     ".parquet": _read_parquet,
     ".txt": _read_document,
-}
-
-WRITERS: dict[str, Callable[[Sequence[Row]], bytes]] = {
-    ".jsonl": json_lines,
-    ".ndjson": json_lines,
-    ".json": _write_json,
-    ".csv": partial(_write_table, separator=","),
-    ".tsv": partial(_write_table, separator="\t"),
-    ".parquet": _write_parquet,
 }

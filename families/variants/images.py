@@ -1,5 +1,7 @@
 """Made-up relatives of an image. Shifts are in 32nds of its side, so on CIFAR they are pixels."""
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import affine_transform
 
@@ -9,6 +11,9 @@ UNITS = 32
 FAITHFUL_SHIFT, FAITHFUL_DEGREES = 2, 10.0
 DEGRADED_SHIFT, DEGRADED_DEGREES, JITTER, NOISE = 8, 45.0, 0.4, 0.1
 TRIES = 20
+# The same moves for every image: the four least shifts, four larger ones, two turns and the mirror image.
+VIEWS: list[tuple[Any, ...]] = [(0, 1), (0, -1), (1, 0), (-1, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
+VIEWS += [(0, 0, -6), (0, 0, 6), (0, 0, 0, True)]
 
 
 def _image(pixels: np.ndarray) -> Image:
@@ -51,7 +56,4 @@ def degraded(image: Image, rng: np.random.Generator) -> Image:
 
 
 def views(image: Image) -> list[Image]:
-    """The same moves for every image: the four least shifts, four larger ones, two turns and the mirror image."""
-    shifts = [(0, 1), (0, -1), (1, 0), (-1, 0), (2, 2), (2, -2), (-2, 2), (-2, -2)]
-    turns = [moved(image, degrees=degrees) for degrees in (-6, 6)]
-    return [*(moved(image, *shift) for shift in shifts), *turns, moved(image, mirror=True)]
+    return [moved(image, *move) for move in VIEWS]

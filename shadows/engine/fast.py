@@ -1,13 +1,13 @@
 """The fast path: an unpadded body, a fused head, and only those embedding rows that the records use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
+from transformers.activations import NewGELUActivation
 
 from families.shingles import Tokens
-from shadows.engine.head import CHUNK_POSITIONS, FusedHead
+from shadows.engine.head import FusedHead
 from shadows.engine.plain import plain_logits
-from shadows.engine.products import project
 from shadows.engine.unpadded import Batch, hidden_states
 from shadows.models.loading import Model
 
@@ -62,13 +62,18 @@ class FastPath:
             self._embedding.weight.mul_(decay).index_copy_(0, self._rows, self._table)
 
 
-def fast_logits(model: Model, records: Sequence[Tokens]) -> Iterator[torch.Tensor]:
-    """(positions, vocabulary) for each token that has a predecessor. Each chunk overwrites the one before."""
+def fast_states(model: Model, records: Sequence[Tokens]) -> torch.Tensor:
+    """The head's input, for each token that has a predecessor."""
     batch = Batch(records, model.device)
-    weight = model.get_output_embeddings().weight
-    logits = weight.new_empty(CHUNK_POSITIONS, len(weight))
-    for states in hidden_states(model, model.get_input_embeddings()(batch.inputs), batch).split(CHUNK_POSITIONS):
-        yield project(states, weight, out=logits[: len(states)])
+    return hidden_states(model, model.get_input_embeddings()(batch.inputs), batch)
+
+
+def fuse_activations(model: Model) -> Model:
+    """transformers writes GPT-2's activation as eight operations. torch has the same function as one."""
+    for name, module in list(model.named_modules()):
+        if type(module) is NewGELUActivation:
+            model.set_submodule(name, torch.nn.GELU(approximate="tanh"))
+    return model
 
 
 @torch.no_grad()
@@ -89,7 +94,7 @@ def fits_fast_path(model: Model, max_tokens: int) -> bool:
         return False
     probe = [(5, 9, 2, 7, 7, 3), (4, 8, 6), (9, 1, 5, 2)]
     try:
-        fast = torch.cat(list(fast_logits(model, probe)))
+        fast = head(fast_states(model, probe))
     except (TypeError, ValueError, KeyError, AttributeError, RuntimeError):
         return False
     plain = torch.cat(list(plain_logits(model, probe)))

@@ -18,11 +18,16 @@ def find_device(name: str) -> torch.device:
     return device
 
 
-def choose_precision(asked: Precision, device: torch.device) -> Precision:
+def gpus_of(device: torch.device) -> int:
+    """How many GPUs it stands for, if it names no single one."""
+    return torch.cuda.device_count() if device.type == "cuda" and device.index is None else 0
+
+
+def choose_precision(asked: Precision, name: str) -> Precision:
     """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
     if asked != "auto":
         return asked
-    if device.type == "cuda":
+    if (device := find_device(name)).type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         capabilities = torch.cpu.get_capabilities()

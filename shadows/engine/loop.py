@@ -55,6 +55,11 @@ def shuffled_batches(records: Sequence[T], size: int, seed: int) -> Iterator[lis
             yield [records[index] for index in order[start : start + size]]
 
 
+def excess(norm: torch.Tensor, limit: float) -> torch.Tensor:
+    """What torch's clip_grad_norm_ divides a gradient by."""
+    return ((norm + 1e-6) / limit).clamp_min(1)
+
+
 def _optimizer(parameters: list[torch.nn.Parameter], recipe: Training) -> torch.optim.Optimizer:
     groups = [
         {"params": [p for p in parameters if p.ndim > 1], "weight_decay": recipe.weight_decay},
@@ -78,7 +83,7 @@ def fit(
     losses, decay = [], 1.0
     for step, batch in enumerate(islice(batches, steps)):
         losses.append(float(path.backward(batch)))
-        norm = torch.nn.utils.clip_grad_norm_(parameters, recipe.max_grad_norm or math.inf, foreach=True)
+        norm = torch.nn.utils.get_total_norm([p.grad for p in parameters if p.grad is not None], foreach=True)
         if not math.isfinite(losses[-1] + float(norm)):
             raise RunError(
                 f"A shadow diverged: its loss or gradient is non-finite at step {step + 1} of {steps}. "
@@ -87,6 +92,8 @@ def fit(
         rate = learning_rate(recipe, step, steps)
         for group in optimizer.param_groups:
             group["lr"] = rate
+        if recipe.max_grad_norm:  # a fused optimizer divides by this as it goes, which spares clipping a pass
+            optimizer.grad_scale = excess(norm, recipe.max_grad_norm)  # type: ignore[attr-defined]
         optimizer.step()
         decay *= 1 - rate * recipe.weight_decay
         if stop and stop(step + 1):

@@ -1,6 +1,6 @@
 """The plain path: the model's own forward pass on padded batches. It checks the fast path, and serves any model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Generic
 
 import torch
@@ -11,6 +11,8 @@ from families.shingles import Tokens
 from shadows.engine.loop import Losses, T
 from shadows.models.loading import Model
 
+IGNORED = -100  # the label of padding
+
 
 def model_inputs(model: Model, batch: Sequence[Tokens], pad: int = 0) -> dict[str, torch.Tensor]:
     """Padding goes on the right and is masked by length, never by token."""
@@ -20,11 +22,17 @@ def model_inputs(model: Model, batch: Sequence[Tokens], pad: int = 0) -> dict[st
 
 
 class LossPath(Generic[T]):
-    """Autograd on the mean of what `losses` gives for a batch."""
+    """Autograd on the mean of what `losses` gives. In micro-batches, each record counts by its `weight`."""
 
-    def __init__(self, model: torch.nn.Module, losses: Losses[T]) -> None:
+    def __init__(
+        self,
+        model: torch.nn.Module,
+        losses: Losses[T],
+        micro_batch: int | None = None,
+        weight: Callable[[T], int] = lambda _: 1,
+    ) -> None:
         self._parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self._losses = losses
+        self._losses, self._micro_batch, self._weight = losses, micro_batch, weight
 
     def parameters(self) -> list[torch.nn.Parameter]:
         return self._parameters
@@ -32,9 +40,12 @@ class LossPath(Generic[T]):
     def backward(self, batch: Sequence[T]) -> torch.Tensor:
         for parameter in self._parameters:
             parameter.grad = None
-        loss = self._losses(batch).mean()
-        loss.backward()
-        return loss.detach()
+        size, total, shares = self._micro_batch or len(batch), sum(map(self._weight, batch)), []
+        for part in (batch[start : start + size] for start in range(0, len(batch), size)):
+            share = self._losses(part).mean() * (sum(map(self._weight, part)) / total)
+            share.backward()
+            shares.append(share.detach())
+        return torch.stack(shares).sum()
 
     def finish(self, decay: float) -> None:
         """Nothing is left to do: the optimizer held the model's own parameters."""
@@ -43,17 +54,17 @@ class LossPath(Generic[T]):
 class PlainPath(LossPath[Tokens]):
     """A causal LM's mean token loss."""
 
-    def __init__(self, model: Model, *, bfloat16: bool = False) -> None:
+    def __init__(self, model: Model, *, bfloat16: bool = False, micro_batch: int | None = None) -> None:
         # Under autocast small models gain no speed on a CPU, and their log-probabilities move.
         autocast = bfloat16 and model.device.type == "cuda"
 
         def loss(batch: Sequence[Tokens]) -> torch.Tensor:
             inputs = model_inputs(model, batch)
-            labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, -100)
+            labels = inputs["input_ids"].masked_fill(inputs["attention_mask"] == 0, IGNORED)
             with torch.autocast(model.device.type, torch.bfloat16, enabled=autocast):
                 return model(**inputs, labels=labels, use_cache=False).loss
 
-        super().__init__(model, loss)
+        super().__init__(model, loss, micro_batch, weight=lambda record: len(record) - 1)
 
 
 def plain_logits(model: Model, batch: Sequence[Tokens]) -> Iterator[torch.Tensor]:

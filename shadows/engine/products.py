@@ -1,6 +1,6 @@
 """Float32 matrix products through oneDNN. On AMD's AVX-512 cores torch's default, MKL, runs at half its rate."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
@@ -26,12 +26,18 @@ def _linear(states: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
     return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
 
 
+def tiles(states: torch.Tensor, weight: torch.Tensor) -> Iterator[torch.Tensor]:
+    """states @ weight.T, for a weight of very many rows: on a CPU, some of its columns at a time."""
+    for rows in weight.split(_TILE_ROWS if states.is_cpu else len(weight)):
+        yield _linear(states, rows) if _pays(states) else states @ rows.T
+
+
 def project(states: torch.Tensor, weight: torch.Tensor, *, out: torch.Tensor) -> torch.Tensor:
-    """states @ weight.T, for a weight of very many rows."""
+    """The same in one piece."""
     if not _pays(states):
         return torch.mm(states, weight.T, out=out)
-    for rows, columns in zip(weight.split(_TILE_ROWS), out.split(_TILE_ROWS, dim=1), strict=True):
-        columns.copy_(_linear(states, rows))
+    for tile, columns in zip(tiles(states, weight), out.split(_TILE_ROWS, dim=1), strict=True):
+        columns.copy_(tile)
     return out
 
 

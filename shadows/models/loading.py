@@ -16,6 +16,9 @@ from shadows.recipe import Recipe
 
 Model = Any  # a transformers.PreTrainedModel
 
+# Checkpoints are often float16, in which one AdamW step gives non-finite weights. Kernels are code from the hub.
+SAFE_LOADING = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False, "use_kernels": False}
+
 
 def load_config(folder: Path, remote_code: bool = False) -> Any:
     try:
@@ -29,14 +32,9 @@ def load_config(folder: Path, remote_code: bool = False) -> Any:
         raise InputError(f"{folder}: config.json cannot be used ({error}). Save the model again.") from error
 
 
-def language_model_size(kind: Any, config: Any, tokens: int) -> tuple[int, int]:
-    """The parameters, and the operations of a forward pass over so many tokens."""
+def parameter_count(kind: Any, config: Any) -> int:
     with torch.device("meta"):
-        model = kind.from_config(config, trust_remote_code=False)
-    multiplied = model.num_parameters(exclude_embeddings=True)
-    if model.get_output_embeddings().weight is model.get_input_embeddings().weight:
-        multiplied += model.get_output_embeddings().weight.numel()
-    return model.num_parameters(), 2 * multiplied * tokens
+        return kind.from_config(config, trust_remote_code=False).num_parameters()
 
 
 def context_tokens(source: ModelSource) -> int | None:
@@ -64,9 +62,7 @@ def load_pretrained(kind: Any, folder: Path, what: str, **options: Any) -> tuple
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # the callers judge what is missing
     try:
-        # Checkpoints are often float16, in which one AdamW step gives non-finite weights.
-        options = {"dtype": torch.float32, "use_safetensors": True, "trust_remote_code": False} | options
-        model, info = kind.from_pretrained(folder, output_loading_info=True, **options)
+        model, info = kind.from_pretrained(folder, output_loading_info=True, **SAFE_LOADING | options)
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"{folder}: does not load as {what} ({cause}). Check that the copy is whole.") from error
@@ -97,6 +93,8 @@ def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model
     if recipe.from_scratch:
         model = kind.from_config(model.config, dtype=torch.float32, trust_remote_code=model.is_remote_code())
     set_dropout(model, recipe, name)
+    if recipe.checkpointing and model.supports_gradient_checkpointing:
+        model.activation_checkpointing_enable({"use_reentrant": False})
     if recipe.lora:
         from peft import LoraConfig, inject_adapter_in_model
 

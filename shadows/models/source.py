@@ -1,7 +1,8 @@
 """Where a model's files are, and the hash that identifies them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 from families.errors import InputError
 from families.files import file_sha256, read_text
@@ -30,6 +31,15 @@ class ModelSource:
     def checkpoint_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.folder.glob("*.safetensors"))
 
+    @property
+    def files(self) -> list[Path]:
+        patterns = TOKENIZER_FILES + WEIGHT_FILES + ["*.py"] * self.remote_code
+        return [path for pattern in patterns for path in self.folder.glob(pattern)]
+
+    def moved(self, folder: Path) -> Self:
+        """With its files in another folder."""
+        return replace(self, folder=folder)
+
 
 @dataclass(frozen=True)
 class Network:
@@ -48,6 +58,13 @@ class Network:
     @property
     def checkpoint_bytes(self) -> int:
         return self.weights.stat().st_size if self.weights else 0
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.weights] if self.weights else []
+
+    def moved(self, folder: Path) -> Self:
+        return replace(self, weights=self.weights and folder / self.weights.name)
 
 
 Source = ModelSource | Network

@@ -8,6 +8,7 @@ import transformers
 
 from families.errors import InputError
 from shadows.design import generator
+from shadows.models.loading import SAFE_LOADING
 from shadows.models.source import find_model
 from shadows.models.tokenizer import Tokenizer
 
@@ -19,7 +20,7 @@ NEIGHBOUR_DROPOUT = 0.7
 def _load(kind: Any, name: str, what: str, device: str) -> tuple[Any, Any]:
     transformers.logging.disable_progress_bar()
     try:
-        model = kind.from_pretrained(find_model(name).folder, dtype=torch.float32, trust_remote_code=False)
+        model = kind.from_pretrained(find_model(name).folder, **SAFE_LOADING)
     except ValueError as error:
         raise InputError(f"{name}: is not {what}. Name one in the study file.") from error
     return model.to(device).eval(), Tokenizer(name).pretrained

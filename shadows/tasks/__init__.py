@@ -7,10 +7,13 @@ TaskName = Literal["causal_lm", "diffusion_lm", "text_classifier", "image_classi
 
 
 class Task(Protocol):
-    """Sources, recipes, records and observations are each of the task's own type."""
+    """Sources, recipes, records and observations are each of the task's own type.
 
-    def size(self, base: str, recipe: Any) -> tuple[int, int]:
-        """The parameters, and the operations of a forward pass over one record. Fetches no weights."""
+    A task may also have `train_stacked(models, shadows, recipe)`, which trains several shadows as one.
+    """
+
+    def size(self, base: str, recipe: Any) -> int:
+        """The number of parameters. Fetches no weights."""
 
     def start(self, source: Any, recipe: Any, seed: int, device: str) -> Any:
         """The model as it is before training, in eval mode."""

@@ -3,23 +3,28 @@
 import copy
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AutoModelForCausalLM
 
 from families.errors import RunError
 from families.shingles import Tokens
 from shadows.design import Shadow
 from shadows.engine.defences import fit_defended, served
-from shadows.engine.fast import FastPath, fast_logits, fits_fast_path
-from shadows.engine.plain import PlainPath, plain_logits, record_losses
-from shadows.models.loading import Model, language_model_size, load_causal_lm, load_config, prepared
+from shadows.engine.fast import MIN_BFLOAT16_WIDTH, FastPath, fast_states, fits_fast_path, fuse_activations
+from shadows.engine.plain import IGNORED, PlainPath, model_inputs, plain_logits, record_losses
+from shadows.engine.products import tiles
+from shadows.engine.stacked import NotStackable, capturable_autocast, fit_stacked
+from shadows.engine.summary import summarise
+from shadows.models.loading import Model, load_causal_lm, load_config, parameter_count, prepared
 from shadows.models.source import ModelSource, model_folder
-from shadows.observations import Arrays, Observation, QuerySet
+from shadows.observations import Observation, QuerySet
 from shadows.recipe import Recipe
 
-OBSERVE_BATCH_TOKENS = 1024
+OBSERVE_BATCH_TOKENS, OBSERVE_POSITIONS = (1024, 4096), (256, 4096)  # on a CPU, and on a GPU
 
 
 @lru_cache(maxsize=1)
@@ -28,9 +33,8 @@ def _pristine(source: ModelSource) -> Model:
     return load_causal_lm(source.folder)
 
 
-def size(base: str, recipe: Recipe) -> tuple[int, int]:
-    config = load_config(model_folder(base, ["config.json"]))
-    return language_model_size(AutoModelForCausalLM, config, recipe.max_tokens)
+def size(base: str, recipe: Recipe) -> int:
+    return parameter_count(AutoModelForCausalLM, load_config(model_folder(base, ["config.json"])))
 
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
@@ -41,48 +45,71 @@ def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) ->
 
 
 def train(model: Model, shadow: Shadow[Tokens], recipe: Recipe) -> list[float]:
-    bfloat16 = recipe.precision == "bfloat16"
     # The fast path holds weights outside the model until it finishes, and decays unused rows as AdamW does.
-    ordinary = recipe.optimizer == "adamw" and not (recipe.privacy or recipe.early_stopping)
-    fast = recipe.engine == "auto" and ordinary and fits_fast_path(model, max(map(len, shadow.records)))
-    path = FastPath(model, shadow.records, bfloat16=bfloat16) if fast else PlainPath(model, bfloat16=bfloat16)
+    fast = recipe.is_ordinary and recipe.optimizer == "adamw" and fits_fast_path(model, max(map(len, shadow.records)))
+    bfloat16 = recipe.precision == "bfloat16"
+    path = (
+        FastPath(fuse_activations(model), shadow.records, bfloat16=bfloat16)
+        if fast
+        else PlainPath(model, bfloat16=bfloat16, micro_batch=recipe.micro_batch)
+    )
     return fit_defended(model, path, partial(record_losses, model), shadow, recipe)
 
 
-def _batches(queries: Sequence[Tokens]) -> Iterator[Sequence[Tokens]]:
-    size = max(1, OBSERVE_BATCH_TOKENS // max(map(len, queries)))
-    return (queries[start : start + size] for start in range(0, len(queries), size))
+def train_stacked(models: Sequence[Model], shadows: Sequence[Shadow[Tokens]], recipe: Recipe) -> None:
+    records, device = [record for shadow in shadows for record in shadow.records], models[0].device
+    if not fits_fast_path(models[0], longest := max(map(len, records))):
+        raise NotStackable
+    padded = model_inputs(models[0], records)
+    ids, labels = padded["input_ids"], padded["input_ids"].masked_fill(padded["attention_mask"] == 0, IGNORED)
+    # Given whole, so that the model inspects no mask. Causal attention never sees padding on the right.
+    causal = torch.full((1, 1, longest - 1, longest - 1), -torch.inf, device=device).triu(1)
+    dtype = torch.bfloat16 if recipe.precision == "bfloat16" else torch.float32
+
+    def loss(model: Model, inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        head = model.get_output_embeddings().weight
+        wide = dtype is torch.bfloat16 and head.shape[1] >= MIN_BFLOAT16_WIDTH
+        with sdpa_kernel(SDPBackend.MATH), capturable_autocast(device, enabled=wide):  # the one that vmap can batch
+            hidden = model.base_model(input_ids=inputs, attention_mask=causal, use_cache=False).last_hidden_state
+        centred = head - head.detach().mean(dim=0)  # as in `FusedHead`
+        logits = hidden.flatten(0, 1).to(dtype) @ centred.to(dtype).T
+        return torch.nn.functional.cross_entropy(logits.float(), targets.flatten(), ignore_index=IGNORED)
+
+    fuse_activations(models[0])
+    fit_stacked(models, shadows, recipe, lambda numbers: (ids[numbers, :-1], labels[numbers, 1:]), loss)
 
 
-def summarise(logits: torch.Tensor, labels: torch.Tensor, *, moments: bool) -> Arrays:
-    """Reduce (positions, vocabulary) logits to an observation's values. Overwrites the logits."""
-    log_probs = torch.log_softmax(logits, dim=1, out=logits)
-    values = {"log_probs": log_probs.gather(1, labels[:, None])[:, 0]}
-    if moments:
-        pairs = []
-        for rows in log_probs.split(8):  # few enough to stay in the cache
-            probs = torch.softmax(rows, dim=1)
-            mu = torch.linalg.vecdot(probs, rows)
-            pairs.append((mu, torch.linalg.vecdot(probs, (rows - mu[:, None]).square_()).sqrt()))
-        values["mu"], values["sigma"] = map(torch.cat, zip(*pairs, strict=True))
-    log_probs.scatter_(1, labels[:, None], -torch.inf)
-    # NumPy's argmax is vectorised, and several times faster than torch's on a CPU.
-    rivals = torch.from_numpy(log_probs.numpy().argmax(1)) if log_probs.is_cpu else log_probs.argmax(1)
-    values["rival_tokens"] = rivals.int()
-    values["rival_log_probs"] = log_probs.gather(1, rivals[:, None])[:, 0]
-    return {name: value.cpu().numpy() for name, value in values.items()}
+def _batches(queries: Sequence[Tokens], tokens: int) -> Iterator[list[Tokens]]:
+    batch: list[Tokens] = []
+    longest = 0
+    for query in queries:
+        if batch and (len(batch) + 1) * max(longest, len(query)) > tokens:
+            yield batch
+            batch, longest = [], 0
+        batch.append(query)
+        longest = max(longest, len(query))
+    yield batch
+
+
+def _logits(model: Model, batch: Sequence[Tokens], recipe: Recipe | None, *, fast: bool) -> Iterator[tuple[int, Any]]:
+    """Runs of positions: how many, and the tiles of their logits."""
+    if fast:
+        for states in fast_states(model, batch).split(OBSERVE_POSITIONS[model.device.type == "cuda"]):
+            yield len(states), tiles(states, model.get_output_embeddings().weight)
+    else:
+        yield from ((len(logits), [served(logits, recipe)]) for logits in plain_logits(model, batch))
 
 
 @torch.no_grad()
 def observe(model: Model, query_set: QuerySet[Tokens], recipe: Recipe | None = None) -> Observation:
-    queries = query_set.queries
-    logits_of = fast_logits if fits_fast_path(model, max(map(len, queries))) else plain_logits
-    parts = []
-    for batch in _batches(queries):
+    queries, parts = query_set.queries, []
+    defended = recipe is not None and (recipe.temperature != 1 or recipe.top_k is not None)
+    fast = not defended and fits_fast_path(fuse_activations(model), max(map(len, queries)))
+    for batch in _batches(queries, OBSERVE_BATCH_TOKENS[model.device.type == "cuda"]):
         labels = torch.tensor([token for query in batch for token in query[1:]], device=model.device)
-        for logits in logits_of(model, batch):
-            parts.append(summarise(served(logits, recipe), labels[: len(logits)], moments=query_set.moments))
-            labels = labels[len(logits) :]
+        for count, logits in _logits(model, batch, recipe, fast=fast):
+            parts.append(summarise(logits, labels[:count], moments=query_set.moments))
+            labels = labels[count:]
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     offsets = np.cumsum([0] + [len(query) - 1 for query in queries])
     for name, values in arrays.items():

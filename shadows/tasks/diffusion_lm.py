@@ -15,12 +15,12 @@ from shadows.design import Shadow
 from shadows.engine import trajectory
 from shadows.engine.defences import fit_defended, served
 from shadows.engine.plain import LossPath
+from shadows.engine.summary import summarise
 from shadows.models.denoiser import Denoiser, kind_of, load_denoiser
-from shadows.models.loading import Model, language_model_size, load_config, prepared
+from shadows.models.loading import Model, load_config, parameter_count, prepared
 from shadows.models.source import ModelSource, model_folder
 from shadows.observations import Arrays, Observation, QuerySet
 from shadows.recipe import Recipe
-from shadows.tasks.causal_lm import summarise
 
 MIN_RATE = 1e-3
 OBSERVE_BATCH_TOKENS = 1024
@@ -28,9 +28,9 @@ OBSERVE_BATCH_TOKENS = 1024
 _pristine = lru_cache(maxsize=1)(load_denoiser)
 
 
-def size(base: str, recipe: Recipe) -> tuple[int, int]:
+def size(base: str, recipe: Recipe) -> int:
     config = load_config(model_folder(base, ["config.json"]))
-    return language_model_size(kind_of(config), config, recipe.max_tokens)
+    return parameter_count(kind_of(config), config)
 
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Denoiser:
@@ -65,7 +65,8 @@ def train(model: Denoiser, shadow: Shadow[Tokens], recipe: Recipe) -> list[float
         losses, lengths = summed(batch)
         return losses.sum() / lengths.sum()
 
-    return fit_defended(model, LossPath(model, batch_loss), lambda batch: torch.div(*summed(batch)), shadow, recipe)
+    path = LossPath(model, batch_loss, recipe.micro_batch, weight=len)
+    return fit_defended(model, path, lambda batch: torch.div(*summed(batch)), shadow, recipe)
 
 
 def _restored(
@@ -75,7 +76,7 @@ def _restored(
     parts, device = [], model.model.device
     for own in torch.from_numpy(masks).to(device).split(max(1, OBSERVE_BATCH_TOKENS // len(record))):
         labels = torch.tensor(record, device=device).expand_as(own)[own]
-        parts.append(summarise(served(model([record] * len(own), own), recipe), labels, moments=moments))
+        parts.append(summarise([served(model([record] * len(own), own), recipe)], labels, moments=moments))
     found = {name: np.zeros(masks.shape, values.dtype) for name, values in parts[0].items()}
     for name, values in found.items():
         values[masks] = np.concatenate([part[name] for part in parts])

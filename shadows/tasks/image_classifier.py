@@ -6,7 +6,6 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch.utils.flop_counter import FlopCounterMode
 
 from families.errors import InputError
 from families.images import Image
@@ -15,6 +14,7 @@ from shadows.design import Shadow
 from shadows.engine.defences import fit_defended, set_dropout
 from shadows.engine.plain import LossPath
 from shadows.engine.resident import Resident
+from shadows.engine.stacked import NotStackable, capturable_autocast, fit_stacked
 from shadows.models.networks import build
 from shadows.models.source import Network
 from shadows.observations import Logits, QuerySet
@@ -22,26 +22,25 @@ from shadows.recipe import ImageRecipe
 from shadows.tasks.classifier import observed
 
 OBSERVE_BATCH_PIXELS = 2**16
-ASSUMED_SIDE, ASSUMED_CLASSES = 32, 10  # for an estimate that has not read the corpus
+ASSUMED_CLASSES = 10  # for an estimate that has not read the corpus
 WRAPPERS = ("module.", "_orig_mod.")  # DataParallel and torch.compile put these before every name
 
 
-def size(base: str, recipe: ImageRecipe) -> tuple[int, int]:
-    side = recipe.image_size or ASSUMED_SIDE
-    return check_fits(Network(base, recipe.classes or ASSUMED_CLASSES), recipe, (side, side))
+def size(base: str, recipe: ImageRecipe) -> int:
+    model = build(base, recipe.classes or ASSUMED_CLASSES, recipe.width)
+    return sum(parameter.numel() for parameter in model.parameters())
 
 
-def check_fits(source: Network, recipe: ImageRecipe, shape: Sequence[int]) -> tuple[int, int]:
-    """Refuse an architecture that cannot read images of this height and width. Gives its size."""
+@torch.no_grad()
+def check_fits(source: Network, recipe: ImageRecipe, shape: Sequence[int]) -> None:
+    """Refuse an architecture that cannot read images of this height and width."""
     model = start(source, recipe, 0, "cpu")
     try:
-        with torch.no_grad(), FlopCounterMode(display=False) as counter:
-            model(torch.zeros(1, 3, *shape[:2]))
+        model(torch.zeros(1, 3, *shape[:2]))
     except (RuntimeError, AssertionError) as error:
         raise InputError(
             f"{source.name}: cannot read images of {shape[1]}×{shape[0]} pixels ({error}). Set the recipe's image_size."
         ) from error
-    return sum(parameter.numel() for parameter in model.parameters()), counter.get_total_flops()
 
 
 def _load(model: torch.nn.Module, path: Path, source: Network) -> None:
@@ -95,6 +94,27 @@ def train(model: torch.nn.Module, shadow: Shadow[Labelled[Image]], recipe: Image
     numbers, count = tuple(range(len(records))), len(shadow.records)
     numbered = Shadow(numbers[:count], shadow.seed, numbers[count:])
     return fit_defended(model, LossPath(model, losses), losses, numbered, recipe)
+
+
+def train_stacked(
+    models: Sequence[torch.nn.Module], shadows: Sequence[Shadow[Labelled[Image]]], recipe: ImageRecipe
+) -> None:
+    if 1 in (recipe.batch_size, len(shadows[0].records) % recipe.batch_size):  # `train` gives a lone image company
+        raise NotStackable
+    device, records = next(models[0].parameters()).device, [own for shadow in shadows for own in shadow.records]
+    distinct = {image: place for place, image in enumerate(dict.fromkeys(record.content for record in records))}
+    resident = Resident(list(distinct), recipe, device, crop=recipe.crop)
+    places, labels = torch.tensor([(distinct[image], label) for image, label in records], device=device).T
+
+    def inputs(numbers: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        return resident.batch(places[numbers].flatten(), augment=True).unflatten(0, numbers.shape), labels[numbers]
+
+    def loss(model: torch.nn.Module, images: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        with capturable_autocast(device, enabled=recipe.precision == "bfloat16"):
+            logits = model(images)
+        return torch.nn.functional.cross_entropy(logits.float(), targets)
+
+    fit_stacked(models, shadows, recipe, inputs, loss)
 
 
 @torch.no_grad()

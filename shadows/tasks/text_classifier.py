@@ -10,7 +10,7 @@ from families.shingles import Tokens
 from shadows.design import Shadow
 from shadows.engine.defences import fit_defended
 from shadows.engine.plain import LossPath, model_inputs
-from shadows.models.loading import Model, load_classifier, load_config, prepared
+from shadows.models.loading import Model, load_classifier, load_config, parameter_count, prepared
 from shadows.models.source import ModelSource, model_folder
 from shadows.observations import Logits, QuerySet
 from shadows.recipe import Recipe
@@ -19,10 +19,8 @@ from shadows.tasks.classifier import observed
 OBSERVE_BATCH = 32
 
 
-def size(base: str, recipe: Recipe) -> tuple[int, int]:
-    with torch.device("meta"):
-        model = AutoModel.from_config(load_config(model_folder(base, ["config.json"])))
-    return model.num_parameters(), 2 * model.num_parameters(exclude_embeddings=True) * recipe.max_tokens
+def size(base: str, recipe: Recipe) -> int:
+    return parameter_count(AutoModel, load_config(model_folder(base, ["config.json"])))
 
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
@@ -46,7 +44,7 @@ def train(model: Model, shadow: Shadow[Labelled[Tokens]], recipe: Recipe) -> lis
         labels = torch.tensor([record.label for record in batch], device=model.device)
         return torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
 
-    return fit_defended(model, LossPath(model, losses), losses, shadow, recipe)
+    return fit_defended(model, LossPath(model, losses, recipe.micro_batch), losses, shadow, recipe)
 
 
 @torch.no_grad()

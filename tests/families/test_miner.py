@@ -5,12 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from families.dedup import dedup
-from families.miner import mine
+from families.dedup import survivors
+from families.miner import MAX_LISTED, mine
 from families.records import Record
 from families.search import contains, overlaps, unrelated
-from families.shingles import novel_tokens, token_jaccard, words
+from families.shingles import novel_tokens, token_jaccard
+from families.sketches import Sketches, text_batches
 from families.variants.edits import Editor
+from families.words import word_tokens, words
 
 
 def text(*ranges):
@@ -25,6 +27,10 @@ def pair(name, start, shared, own):
 
 def siblings(records, **options):
     return {family.id: {s.id: s.jaccard for s in family.siblings} for family in mine(records, **options)}
+
+
+def kept(records):
+    return survivors(text_batches(records, None))
 
 
 def test_pairs_just_over_the_threshold_are_found():
@@ -58,7 +64,50 @@ def test_words_are_found_where_no_spaces_part_them():
 
 def test_dedup_keeps_one_of_each_and_short_strangers():
     texts = [text(range(30))] * 3 + ["red fox", "blue jay", "?!", "..."]
-    assert [record.id for record in dedup([Record(str(i), t) for i, t in enumerate(texts)])] == list("03456")
+    assert np.flatnonzero(kept([Record(str(i), t) for i, t in enumerate(texts)])).tolist() == [0, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("own_word", [False, True])
+def test_boilerplate_costs_pairs_in_proportion_to_its_records(monkeypatch, own_word):
+    compared, likely = [], Sketches.likely
+    monkeypatch.setattr(Sketches, "likely", lambda self, *pair: (compared.append(len(pair[0])), likely(self, *pair))[1])
+    counts = []
+    for size in (500, 2000):
+        records = [Record(str(n), text(range(80), [100 + n] * own_word)) for n in range(size)]
+        found = mine([*records, *pair("apart", 5000, 80, 5)])
+        assert len(found) == size + 2 and [family.truncated for family in found] == [True] * size + [False] * 2
+        assert all(0 < len(family.siblings) + len(family.copies) <= MAX_LISTED for family in found)
+        counts.append(sum(compared) - sum(counts))
+    assert counts[1] <= 4.4 * counts[0] + 1 and kept(records).sum() == 1
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.text(st.characters() | st.sampled_from("aAß_ 東京ก้ั\u0301-1")), min_size=1, max_size=4))
+def test_words_are_hashed_as_they_are_found_one_by_one(texts):
+    tokens, every = word_tokens(texts), [word for own in texts for word in words(own)]
+    assert tokens.sizes.tolist() == [len(words(own)) for own in texts]
+    assert len(set(zip(every, tokens.values.tolist(), strict=True))) == len(set(every)) == len(set(tokens.values))
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(st.lists(st.lists(st.integers(0, 1), max_size=14).map(tuple), min_size=1, max_size=12))
+def test_mining_purging_and_dedup_agree_with_brute_force(texts):
+    records = [Record(str(n), text(own)) for n, own in enumerate(texts)]
+    sets = [{own[i : i + 5] for i in range(max(bool(own), len(own) - 4))} for own in texts]
+    scores = [[len(a & b) / len(a | b) if a & b else 0 for b in sets] for a in sets]
+    near = {
+        str(a): {str(b): j for b, j in enumerate(row) if j >= 0.5 and texts[a] != texts[b]}
+        for a, row in enumerate(scores)
+    }
+    assert {k: own for k, own in siblings(records).items() if own} == {k: own for k, own in near.items() if own}
+    clean = [
+        n for n, own in enumerate(sets) if not own & sets[0] or 2 * len(own & sets[0]) < min(len(own), len(sets[0]))
+    ]
+    assert unrelated(texts[:1], texts) == clean
+    stay = []
+    for number, own in enumerate(texts):
+        stay += [number] * (own not in texts[:number] and all(scores[number][other] < 0.8 for other in stay))
+    assert np.flatnonzero(kept(records)).tolist() == stay
 
 
 def test_a_short_record_inside_a_long_page_is_purged():

@@ -2,10 +2,13 @@ import gzip
 import json
 
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from families import files
 from families.errors import InputError
 from families.records import Fields, Record, read_records, write_records
+from families.records.writers import WRITERS
 
 RECORDS = [
     Record("z", 'He said, "no";\nthen left\u2028quietly.'),
@@ -56,7 +59,7 @@ def test_fields_can_be_renamed(tmp_path):
         ("r.jsonl", b'{"text": "a"}\n{"text": ', "line 2, column"),
         ("r.jsonl", b'{"id": 1, "text": null}', "is null"),
         ("r.jsonl", b'{"text": "\\ud800"}', "surrogate"),
-        ("r.json", b"[" * 100_000, "unusable JSON"),
+        ("r.json", b"[" * 100_000, "nested past the limit"),
         ("r.csv", "text\ncafé".encode("cp1252"), "line 2: the encoding is not UTF-8"),
         ("r.csv", b"id,text\n1,red, fox", "line 2: has more cells"),
         ("r.parquet", b"PAR1", "not a whole Parquet file"),
@@ -78,8 +81,23 @@ def test_half_a_gzip_file_gives_no_partial_corpus(tmp_path):
         read_records(tmp_path / "r.jsonl.gz")
 
 
-def test_the_size_limit_counts_decompressed_bytes(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 1000)
-    (tmp_path / "r.txt.gz").write_bytes(gzip.compress(b"a" * 2000))
-    with pytest.raises(InputError, match="limit"):
-        read_records(tmp_path / "r.txt.gz")
+@pytest.mark.parametrize("name", ["r.txt.gz", "r.jsonl.gz", "r.csv.gz"])
+def test_the_size_limit_counts_decompressed_bytes(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(files, "FREE_INFLATION_BYTES", 1000)
+    (tmp_path / name).write_bytes(gzip.compress(b"a" * 200_000))
+    with pytest.raises(InputError, match="200 times its size"):
+        read_records(tmp_path / name)
+
+
+texts = st.text(
+    st.characters(codec="utf-8", exclude_characters="\0") | st.sampled_from('\r\n",;\t\ufeff\u2028'), min_size=1
+)
+
+
+@settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(texts.filter(str.strip), min_size=1), st.sampled_from(sorted(WRITERS)), st.integers(1, 40))
+def test_any_text_comes_back_wherever_the_chunks_end(tmp_path, monkeypatch, given_texts, suffix, chunk):
+    monkeypatch.setattr(files, "CHUNK_BYTES", chunk)
+    records = [Record(f"r{number}", text) for number, text in enumerate(given_texts)]
+    write_records(tmp_path / f"r{suffix}", records)
+    assert read_records(tmp_path / f"r{suffix}") == records

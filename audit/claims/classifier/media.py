@@ -18,7 +18,7 @@ from families.files import file_sha256
 from families.image_search import correlation, near
 from families.images import Image
 from families.labelled import Classes, Labelled
-from families.records import Fields, field_of, labels_of, read_records, records_sha256
+from families.records import Fields, field_of, labels_of, read_records
 from families.records.images import check_same_size, images_sha256, read_images
 from families.search import overlaps
 from families.shingles import Tokens, token_jaccard
@@ -160,7 +160,7 @@ class LabelledTexts(Medium[Tokens]):
                 Item(record.id, Labelled(cut(tokens, self._length), label), self._rest(tokens), claim_of(record))
                 for record, tokens, label in rows
             ]
-            self.exhibits.append(Exhibit(role=role, name=files[role], sha256=records_sha256(own), records=len(own)))
+            self.exhibits.append(Exhibit.of(role, files[role], own))
 
     def _rest(self, tokens: Tokens) -> Tokens:
         frame = self._tokenizer.frame

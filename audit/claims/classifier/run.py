@@ -58,8 +58,8 @@ class ClassifierInputs:
         return self.plan.claimed
 
     @property
-    def asked_records(self) -> float:
-        return len(_ask(self.plan)[0].queries)
+    def asked_of_shadows(self) -> QuerySet[Example]:
+        return _ask(self.plan)[0]
 
     def budget(self, alpha: float, shadows: int | None) -> Budget:
         groups = [{number: bool(self.plan.targets[number].relatives) for number in own} for own in self.plan.groups]

@@ -1,7 +1,7 @@
 """What a study needs of a task's records."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Generic
 
@@ -45,6 +45,9 @@ class Material(ABC, Generic[T]):
     @abstractmethod
     def ask(self, records: Sequence[T]) -> tuple[QuerySet[T], list[Subject], list[Subject]]:
         """What every shadow is asked, and where in that these records and the population stand."""
+
+    def query_set(self, records: Iterable[T]) -> QuerySet[T]:
+        return QuerySet.of(records)
 
     def lay_out(self, shadow: Shadow[T], recipe: Any) -> Shadow[T]:
         return shadow

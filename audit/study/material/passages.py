@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 from audit.study.spec import TextSpec
-from families.dedup import dedup
+from families.dedup import survivors
 from families.errors import InputError
-from families.miner import mine
-from families.records import Record
+from families.miner import mine_tokens, token_batches
 from families.search import apart, contains, separate_groups, unrelated
 from families.shingles import Tokens, token_jaccard
 from shadows.design import digest
@@ -33,17 +33,12 @@ def _passages(records: Sequence[Tokens], spec: TextSpec) -> list[Tokens]:
 
 def gather(records: Sequence[Tokens], spec: TextSpec, path: Path) -> Gathered:
     passages = _passages(records, spec)
-    numbered = [Record(str(number), str(number)) for number in range(len(passages))]
-
-    def look_up(numbers: Sequence[str]) -> list[Tokens]:
-        return [passages[int(number)] for number in numbers]
-
     if spec.dedup:
-        numbered = dedup(numbered, threshold=spec.dedup, tokenize=look_up)
+        passages = list(compress(passages, survivors(token_batches(passages), spec.dedup)))
     mined = [arm for arm in spec.arms if arm.source == "mined"]
     groups, related = [], set()
-    for family in mine(numbered, tokenize=look_up):
-        record, *siblings = look_up([family.id, *(sibling.id for sibling in family.siblings)])
+    for family in mine_tokens(passages):
+        record, *siblings = (passages[int(own.id)] for own in (family, *family.siblings))
         related.add(record)
         siblings = [sibling for sibling in siblings if not contains(sibling, record)]
         if any(arm.admits(token_jaccard(record, sibling)) for arm in mined for sibling in siblings):
@@ -56,8 +51,7 @@ def gather(records: Sequence[Tokens], spec: TextSpec, path: Path) -> Gathered:
         )
 
     # Rule 3: nothing else in a training set resembles a target.
-    pool = look_up([record.id for record in numbered])
-    pool = [pool[index] for index in unrelated([text for group in groups for text in group], pool)]
+    pool = [passages[index] for index in unrelated([text for group in groups for text in group], passages)]
     needed = spec.drawn - len(groups) + spec.controls + spec.population
     alone = apart([text for text in pool if text not in related], needed)
     background = [pool[index] for index in unrelated(alone, pool)][: spec.recipe.train_size]

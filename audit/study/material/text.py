@@ -1,6 +1,6 @@
 """A study's texts. All objectives draw the same targets and relatives, so that a study can change only that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,10 @@ from audit.scores.readers import Subject
 from audit.study.material.base import Material, base_of, corpus_file, wrong_label
 from audit.study.material.passages import gather
 from audit.study.material.variants import Variants
-from audit.study.spec import CausalSpec, DiffusionSpec, TextArm, TextClassifierSpec, TextSpec
+from audit.study.spec import CausalSpec, TextArm, TextClassifierSpec, TextSpec
 from families.labelled import Classes, Labelled
 from families.passages import Passages
-from families.records import Fields, labels_of, read_records, records_sha256
+from families.records import Fields, batches, labels_of, read_records
 from families.shingles import Tokens, token_jaccard
 from families.speeches import state_of_the_union
 from shadows.design import Shadow, T, digest, lay_out
@@ -35,14 +35,14 @@ class _TextMaterial(Material[T]):
         self._base = find_model(base_of(spec, path), spec.task, runner.remote_code)
         self._tokenizer = Tokenizer.of(self._base)
         check_fits(self._base, spec.recipe.max_tokens + spec.recipe.offset, len(self._tokenizer.vocabulary()))
-        whole = self._tokenizer([record.text for record in self._records])
+        whole = (own for batch in batches(self._records) for own in self._tokenizer([record.text for record in batch]))
         # Rule 4: identity is judged on what the model sees, so records are cut before they are compared.
         self._tokens = [self._tokenizer.frame.cut(tokens, spec.recipe.max_tokens) for tokens in whole]
         self._passages = gather(self._tokens, spec, path)
         self._variants = Variants(spec, self._passages, self._tokenizer, runner.store, runner.executor.device)
         self.exhibits = [
             Exhibit(role="base model", name=spec.base, sha256=self._base.sha256),
-            Exhibit(role="corpus", name=spec.corpus, sha256=records_sha256(self._records), records=len(self._records)),
+            Exhibit.of("corpus", spec.corpus, self._records),
         ]
 
 
@@ -61,6 +61,9 @@ class _LanguageMaterial(_TextMaterial[Tokens]):
     def similarity(self, target: Tokens, relative: Tokens) -> float:
         return token_jaccard(target, relative)
 
+    def query_set(self, records: Iterable[Tokens]) -> QuerySet[Tokens]:
+        return QuerySet.of(records, moments=self._spec.queries.moments, readings=self._spec.readings)
+
     def lay_out(self, shadow: Shadow[Tokens], recipe: Recipe) -> Shadow[Tokens]:
         return lay_out(shadow, recipe, self.background, self._tokenizer.end_of_text)
 
@@ -75,7 +78,7 @@ class CausalMaterial(_LanguageMaterial):
         )
         neighbours = variants.neighbours(records, spec.neighbours) if spec.neighbours else [[] for _ in records]
         extra = [*filter(None, lowered), *(text for own in neighbours for text in own)]
-        queries = QuerySet.of([*records, *self.population, *extra], moments=spec.queries.moments)
+        queries = self.query_set([*records, *self.population, *extra])
 
         def subject(record: Tokens, lower: Tokens | None = None, near: Sequence[Tokens] = ()) -> Subject:
             return Subject(
@@ -89,11 +92,8 @@ class CausalMaterial(_LanguageMaterial):
 
 
 class DiffusionMaterial(_LanguageMaterial):
-    _spec: DiffusionSpec
-
     def ask(self, records: Sequence[Tokens]) -> tuple[QuerySet[Tokens], list[Subject], list[Subject]]:
-        spec = self._spec
-        queries = QuerySet.of([*records, *self.population], moments=spec.queries.moments, readings=spec.readings)
+        queries = self.query_set([*records, *self.population])
         subjects, population = (
             [Subject(text=self._tokenizer.decode(own), query=queries.index[own]) for own in part]
             for part in (records, self.population)

@@ -1,0 +1,102 @@
+"""Many shadows trained as one model whose weights have a further axis. One small shadow leaves a GPU idle."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.func import functional_call, vmap
+
+from shadows.design import Shadow
+from shadows.engine.graphs import Replayed, Tensors
+from shadows.engine.loop import excess, fit, shuffled_batches
+from shadows.recipe import Training
+
+Inputs = Callable[[torch.Tensor], Sequence[torch.Tensor]]  # of (shadows, batch) places among all shadows' records
+Loss = Callable[..., torch.Tensor]  # of one model and its part of the inputs
+
+
+class NotStackable(Exception):
+    """The model must be trained alone."""
+
+
+def capturable_autocast(device: torch.device, *, enabled: bool) -> torch.autocast:
+    """A CUDA graph cannot hold autocast's cache of rounded weights."""
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled, cache_enabled=False)
+
+
+class _WithLoss(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module, loss: Loss) -> None:
+        super().__init__()
+        self.model, self._loss = model, loss
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self._loss(self.model, *inputs)
+
+
+class StackedPath:
+    """Optimizers work on each number alone, so only clipping has to know of the stack. Frozen weights are shared."""
+
+    def __init__(self, models: Sequence[torch.nn.Module], inputs: Inputs, loss: Loss, max_grad_norm: float) -> None:
+        self._models, self._inputs, self._limit = [_WithLoss(model, loss) for model in models], inputs, max_grad_norm
+        first = self._models[0]
+        self._shapes = {name: own.shape for name, own in first.named_parameters() if own.requires_grad}
+        stacks = (torch.stack([own.get_parameter(name).detach() for own in self._models]) for name in self._shapes)
+        # The optimizer knows biases and norms by their single axis.
+        self._weights = [torch.nn.Parameter(own.contiguous() if own.ndim > 2 else own.flatten()) for own in stacks]
+        names = (name for name, _ in first.named_buffers())
+        self._buffers = {name: torch.stack([own.get_buffer(name) for own in self._models]) for name in names}
+        self._device = self._weights[0].device
+        self._step = Replayed(self._gradients, self._device)
+
+    def parameters(self) -> list[torch.nn.Parameter]:
+        return self._weights
+
+    def _state(self) -> dict[str, torch.Tensor]:
+        pairs = zip(self._shapes.items(), self._weights, strict=True)
+        return {name: own.view(len(self._models), *shape) for (name, shape), own in pairs} | self._buffers
+
+    def _gradients(self, *inputs: torch.Tensor) -> Tensors:
+        def loss(state: dict[str, torch.Tensor], *own: torch.Tensor) -> torch.Tensor:
+            return functional_call(self._models[0], state, own)
+
+        try:
+            losses = vmap(loss, randomness="different")(self._state(), *inputs)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:  # an operation that vmap cannot batch
+            raise NotStackable from error
+        gradients = [
+            own.contiguous() for own in torch.autograd.grad(losses.sum(), self._weights, materialize_grads=True)
+        ]
+        if self._limit:
+            rows = [own.view(len(losses), -1) for own in gradients]
+            scale = excess(torch.stack([row.norm(dim=1) for row in rows]).norm(dim=0), self._limit)[:, None]
+            gradients = [(row / scale).view_as(own) for row, own in zip(rows, gradients, strict=True)]
+        return [losses.detach().mean(), *gradients]
+
+    def backward(self, batch: Sequence[Sequence[int]]) -> torch.Tensor:
+        loss, *gradients = self._step(*self._inputs(torch.tensor(batch, device=self._device)))
+        for weight, gradient in zip(self._weights, gradients, strict=True):
+            weight.grad = gradient
+        return loss
+
+    @torch.no_grad()
+    def finish(self, decay: float) -> None:
+        for name, stack in self._state().items():
+            for model, values in zip(self._models, stack, strict=True):
+                (model.get_parameter if name in self._shapes else model.get_buffer)(name).copy_(values)
+
+
+def fit_stacked(
+    models: Sequence[torch.nn.Module], shadows: Sequence[Shadow[Any]], recipe: Training, inputs: Inputs, loss: Loss
+) -> None:
+    """The shadows have one number of records. Each gets the batches that it would get alone."""
+    count = len(shadows[0].records)
+    orders = [
+        shuffled_batches(range(number * count, (number + 1) * count), recipe.batch_size, shadow.seed)
+        for number, shadow in enumerate(shadows)
+    ]
+    path = StackedPath([model.train() for model in models], inputs, loss, recipe.max_grad_norm)
+    fit(path, zip(*orders, strict=True), recipe.steps(count), recipe.model_copy(update={"max_grad_norm": 0.0}))
+    for model in models:
+        model.eval()

@@ -1,0 +1,166 @@
+"""The faster engines against the plain one: step for step, and in the distribution of their shadows' scores."""
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from families.errors import RunError
+from families.images import Image
+from families.labelled import Labelled
+from shadows.design import Shadow
+from shadows.engine import stacked
+from shadows.engine.summary import summarise
+from shadows.executors import Executor
+from shadows.jobs import Job, Stack, run_stack
+from shadows.models.source import Network, find_model
+from shadows.observations import QuerySet
+from shadows.recipe import ImageRecipe, Lora, Recipe
+from shadows.store import Store
+from shadows.tasks import causal_lm, image_classifier
+
+RECORDS = tuple(tuple(np.random.default_rng(n).integers(1, 60, 6 + n % 7).tolist()) for n in range(24))
+RECIPE = Recipe(epochs=3.0, learning_rate=1e-2, batch_size=4, weight_decay=0.5, max_grad_norm=0.5, precision="float32")
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+def saved(kind, folder):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": 64, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    more = {"llama": {"num_key_value_heads": 1}, "gptj": {"rotary_dim": 4}}.get(kind, {})
+    config = transformers.AutoConfig.for_model(kind, **sizes, **more, intermediate_size=16)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    return find_model(str(folder))
+
+
+def lm_jobs(source, recipe, count=3):
+    return [Job(source, QuerySet(RECORDS), recipe, Shadow(RECORDS[seed : seed + 10], seed)) for seed in range(count)]
+
+
+def answers(jobs, name="log_probs", device="cpu"):
+    return np.array([observation[name] for observation, _ in run_stack(Stack(jobs), device)])
+
+
+def alone(jobs, name="log_probs"):
+    return np.concatenate([answers([job], name) for job in jobs])
+
+
+@pytest.fixture
+def stacks(monkeypatch):
+    """The size of each stack that was trained to its end."""
+    sizes, finish = [], stacked.StackedPath.finish
+    monkeypatch.setattr(
+        stacked.StackedPath, "finish", lambda path, d: (sizes.append(len(path._models)), finish(path, d))
+    )
+    return sizes
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("kind", "lora"), [("gpt_neox", None), ("gpt2", None), ("llama", None), ("llama", Lora(dropout=0.0))]
+)
+def test_stacked_language_models_equal_single_ones(tmp_path, stacks, kind, lora, device):
+    source = saved(kind, tmp_path)
+    recipe = RECIPE.model_copy(update={"lora": lora, "dropout": 0.0})
+    single = alone(lm_jobs(source, recipe.model_copy(update={"engine": "plain"})))
+    assert answers(lm_jobs(source, recipe), device=device) == pytest.approx(single, abs=2e-3)
+    assert stacks == [3] and np.abs(single[0] - single[1]).max() > 0.02
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_stacked_networks_equal_single_ones(pixels, stacks, device):
+    records = tuple(map(Labelled, map(Image.of, pixels[0][:40]), pixels[1].tolist()))
+    recipe = ImageRecipe(
+        width=4, epochs=2.0, learning_rate=0.01, batch_size=12, crop=0, flip=False, precision="float32"
+    )
+    jobs = [Job(Network("resnet9", 3), QuerySet(records), recipe, Shadow(records[n : n + 32], n)) for n in range(3)]
+    assert answers(jobs, "logits", device) == pytest.approx(alone(jobs, "logits"), abs=2e-3)
+    rounded = recipe.model_copy(update={"precision": "bfloat16"})
+    halves = answers([Job(job.source, job.query_set, rounded, job.shadow) for job in jobs], "logits", device)
+    assert halves == pytest.approx(alone(jobs, "logits"), abs=0.05) and stacks == [3, 3]
+
+
+def test_a_stacked_step_never_reads_a_value(tmp_path, pixels, monkeypatch):
+    """A CUDA graph needs that. Tensors on the meta device have no values, so reading one is an error."""
+    losses = []
+    monkeypatch.setattr(stacked, "fit", lambda path, batches, *_: losses.append(path.backward(next(batches))))
+    monkeypatch.setattr(causal_lm, "fits_fast_path", lambda *_: True)
+    for kind in ("gpt_neox", "gpt2"):
+        models = [causal_lm.start(saved(kind, tmp_path / kind), RECIPE, seed, "meta") for seed in range(2)]
+        causal_lm.train_stacked(models, [Shadow(RECORDS, 0)] * 2, RECIPE)
+    recipe, records = ImageRecipe(width=4, flip=False), tuple(Labelled(Image.of(own), 0) for own in pixels[0][:4])
+    networks = [image_classifier.start(Network("resnet9", 3), recipe, seed, "meta") for seed in range(2)]
+    image_classifier.train_stacked(networks, [Shadow(records, 0)] * 2, recipe)
+    assert [loss.is_meta for loss in losses] == [True] * 3
+
+
+def test_the_executor_stacks_what_it_can(tmp_path, stacks):
+    recipe, store = RECIPE.model_copy(update={"engine": "stacked"}), Store(tmp_path / "store")
+    jobs = [job for kind in ("gpt2", "gptj") for job in lm_jobs(saved(kind, tmp_path / kind), recipe)]
+    Executor("cpu", 1).run(jobs, store)
+    assert stacks == [3] and all(store.has_observation(job.key) and store.has_weights(job.model_key) for job in jobs)
+
+
+def test_each_gpu_gets_a_worker(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
+    assert Executor.choose(None, "auto", None).devices == ["cuda:0", "cuda:1", "cuda:2"]
+
+
+def test_out_of_memory_steps_back_and_changes_no_result(tmp_path, monkeypatch):
+    jobs, tried, limit = lm_jobs(saved("gpt_neox", tmp_path), RECIPE, 2), [], [1]
+    expected, train = alone(jobs), causal_lm.train
+
+    def cramped(model, shadow, recipe):
+        tried.append((model.is_activation_checkpointing, recipe.micro_batch))
+        if (recipe.micro_batch or recipe.batch_size) > limit[0]:
+            raise torch.OutOfMemoryError
+        return train(model, shadow, recipe)
+
+    def full(*_):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(causal_lm, "train", cramped)
+    monkeypatch.setattr(stacked, "functional_call", full)
+    assert answers(jobs) == pytest.approx(expected, abs=2e-3)
+    assert tried == [(False, None), (True, None), (True, 2), (True, 1)] * 2
+    limit[0] = 0
+    with pytest.raises(RunError, match="does not fit"):
+        answers(jobs[:1])
+
+
+@pytest.mark.parametrize("width", [7, 50])
+def test_tiles_give_what_the_whole_logits_do(width):
+    torch.manual_seed(0)
+    logits, labels = 800 + 6 * torch.randn(200, 50), torch.randint(50, (200,))
+    found = summarise(logits.clone().split(width, dim=1), labels, moments=True)
+    log_probs = logits.double().log_softmax(dim=1)
+    mu = (log_probs.exp() * log_probs).sum(dim=1)
+    rivals = log_probs.scatter(1, labels[:, None], -torch.inf).max(dim=1)
+    expected = {"log_probs": log_probs[range(200), labels], "mu": mu, "rival_log_probs": rivals.values}
+    expected |= {"sigma": (log_probs.exp() * (log_probs - mu[:, None]) ** 2).sum(dim=1).sqrt()}
+    for name, values in (expected | {"rival_tokens": rivals.indices}).items():
+        assert found[name] == pytest.approx(values.numpy(), abs=1e-5), name
+
+
+def test_shadows_of_every_engine_are_exchangeable(tmp_path):
+    """A permutation test on each token's mean and spread, with dropout on and no seed shared. It has power."""
+    source, count, seeds = saved("gpt2", tmp_path), 24, iter(range(1000))
+
+    def shadows(together=False, **changes):
+        recipe = RECIPE.model_copy(update=changes)
+        jobs = [Job(source, QuerySet(RECORDS), recipe, Shadow(RECORDS[:12], next(seeds))) for _ in range(count)]
+        return answers(jobs) if together else alone(jobs)
+
+    def p_value(first, second):
+        both, rng = np.vstack([first, second]), np.random.default_rng(0)
+        both = (both - both.mean(axis=0)) / both.std(axis=0)
+        orders = np.array([np.arange(2 * count), *(rng.permutation(2 * count) for _ in range(1999))])
+        signs = np.where(orders < count, 1, -1)
+        distances = (np.square(signs @ both).sum(axis=1), np.abs(signs @ np.square(both).sum(axis=1)))
+        return 2 * min((own >= own[0]).mean() for own in distances)
+
+    plain = shadows(engine="plain")
+    others = [shadows(together, precision=own) for together in (False, True) for own in ("float32", "bfloat16")]
+    assert min(p_value(plain, other) for other in others) > 0.01 / len(others)
+    assert p_value(plain, shadows(learning_rate=1.2e-2)) <= 0.01 / len(others)
