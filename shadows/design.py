@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import chain, islice
 from operator import attrgetter
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,11 +76,15 @@ def draw_worlds(targets: Sequence[object], block: int, seed: int) -> NDArray[np.
     return np.array(orders, dtype=np.int64).reshape(-1, BLOCK_SHADOWS).T
 
 
+def expected_peak(total: Any, squares: Any) -> Any:
+    """Of parts that are each in with probability one half: the mean and two standard deviations of their sum."""
+    return np.minimum(total, total / 2 + np.sqrt(squares))
+
+
 def fits(sizes: Iterable[tuple[int, int]], train_size: int) -> bool:
     """Whether targets with so many (record, relative) passages fit in a training set. A rare excess does no harm."""
-    flat = [size for pair in sizes for size in pair]
-    # Each is in with probability one half: the mean, and two standard deviations.
-    return min(sum(flat), sum(flat) / 2 + math.hypot(*flat)) <= train_size
+    flat = np.ravel(list(sizes))
+    return bool(expected_peak(flat.sum(), np.square(flat).sum()) <= train_size)
 
 
 def block_shadows(

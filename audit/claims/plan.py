@@ -5,20 +5,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle
 
-from audit.claims.arms import CYCLE, Arm, arm_of, load, relatives_of
+from audit.claims.arms import Arm, arm_of, load, relatives_of
 from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Target
+from audit.claims.grouping import POOLED_TARGETS, Grouping
 from audit.frozen import Frozen
 from families.errors import InputError
 from families.passages import Passages, split
 from families.search import apart, overlaps, unrelated
 from families.shingles import Tokens
 from families.variants.edits import Editor
-from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, fits, generator, lay_out
+from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, generator, lay_out
 from shadows.recipe import Recipe
 
 CONTROLS = 48
 MIN_CONTROLS, MAX_CONTROLS = 12, 256
-POOLED_TARGETS = 64  # decoys fill each group up to this, so that one claim alone still has a null to be ranked in
 EDITOR_PASSAGES = 4000
 MAX_MEMBERS = 16
 MIN_BLOCKS = 4  # under each recipe: one is held out, one left out of the null, and a variance takes two
@@ -91,43 +91,26 @@ class Plan:
         return Block(recipe=recipe, placements=tuple(placements)), laid_out
 
 
-def _fit(targets: Sequence[Target], numbers: Sequence[int], train_size: int) -> bool:
-    turns = range(2 * len(CYCLE))
-    return all(fits((load(targets[number], number, turn) for number in numbers), train_size) for turn in turns)
-
-
-def _groups(case: Case, train_size: int) -> list[list[int]]:
+def _groups(case: Case, targets: Sequence[Target], room: int) -> list[list[int]]:
     """Rule 3: claims that are relatives of one another never share a shadow, so that each one's H00 is clean."""
-    targets = case.targets
-    texts = [(number, text) for number, t in enumerate(targets) for text in (t.tokens, *t.trained_relatives)]
+    texts = [(number, text) for number, t in enumerate(case.targets) for text in (t.tokens, *t.trained_relatives)]
     clashes: list[set[int]] = [set() for _ in targets]
-    for overlap in overlaps([target.tokens for target in targets], [text for _, text in texts]):
+    for overlap in overlaps([target.tokens for target in case.targets], [text for _, text in texts]):
         other = texts[overlap.record][0]
         clashes[overlap.target].add(other)
         clashes[other].add(overlap.target)
-
-    def admits(group: list[int], number: int) -> bool:
-        return clashes[number].isdisjoint(group) and _fit(targets, [*group, number], train_size)
-
-    groups: list[list[int]] = []
-    for number, target in enumerate(targets):
-        if not admits([], number):
+    grouping = Grouping(lambda number, turn: load(targets[number], number, turn), clashes, room)
+    for number, target in enumerate(case.targets):
+        if not grouping.place(number):
             claim = next(claim for claim in case.claims if claim.target == number)
             raise InputError(
                 f"Claim {claim.id!r} is too long for the recipe: its {len(target.passages)} passages and their "
-                f"relatives do not fit in train_size = {train_size}. Raise train_size, or claim a shorter text."
+                f"relatives do not fit in train_size = {room}. Raise train_size, or claim a shorter text."
             )
-        group = next((group for group in groups if admits(group, number)), None)
-        if group is None:
-            groups.append([number])
-        else:
-            group.append(number)
     # Where room is left, other claims fill the null before decoys do: they are more alike.
-    for group in groups:
-        for number in range(len(targets)):
-            if len(group) < POOLED_TARGETS and admits(group, number):
-                group.append(number)
-    return groups
+    grouping.fill(range(len(case.targets)))
+    grouping.fill(range(len(case.targets), len(targets)), to_first_misfit=True)
+    return grouping.groups
 
 
 def _passages(records: Sequence[Known], recipe: Recipe) -> list[Tokens]:
@@ -192,13 +175,8 @@ def make_plan(
             f"{MIN_CONTROLS} are needed. Add records of {MIN_CLAIM_TOKENS} tokens or more that resemble no claim."
         )
 
-    groups = _groups(case, room)
     targets = [*case.targets, *(Target(passages=(decoy,)) for decoy in decoys)]
-    for group in groups:
-        for number in range(len(case.targets), len(targets)):
-            if len(group) >= POOLED_TARGETS or not _fit(targets, [*group, number], room):
-                break
-            group.append(number)
+    groups = _groups(case, targets, room)
     del targets[max(map(max, groups)) + 1 :]
 
     set_aside = [*chosen, *(target.tokens for target in targets[len(case.targets) :])]

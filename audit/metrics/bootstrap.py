@@ -1,6 +1,7 @@
 """Rule 7: the crossed bootstrap. Decisions share blocks and targets, so both are resampled."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -55,10 +56,10 @@ class Resamples:
         labels, cluster_of = np.unique(np.asarray(clusters), return_inverse=True)
         return cls(counts(blocks), counts(len(labels))[:, cluster_of])
 
-    @property
+    @cached_property
     def cells(self) -> Values:
-        """(1 + resamples, blocks × targets)."""
-        return (self.blocks[:, :, None] * self.targets[:, None, :]).reshape(len(self.blocks), -1)
+        """(1 + resamples, blocks × targets). A cell's weights lie together in memory, since cells are gathered."""
+        return (self.blocks.T[:, None] * self.targets.T).reshape(-1, len(self.blocks)).copy().T
 
     def total(self, values: ArrayLike) -> Values:
         """The weighted sum of (blocks, targets) values."""

@@ -58,7 +58,7 @@ def read(rng, worlds, arms, shift=0.0):
 
 def calibrated(layout, models, worlds, arms):
     fields = (np.array([[getattr(own, name) for own in block] for block in models]) for name in ("targets", "controls"))
-    return Group(layout, [Shadows(*fields, worlds, arms)], ALPHA, list(Arm))
+    return Group(layout, [Shadows.of(layout, *fields, worlds, arms)], ALPHA, list(Arm))
 
 
 @pytest.fixture(scope="module")

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from audit.claims.arms import CYCLE, MADE_UP_COUNTS, MANY, Arm, arm_in_turn
+from audit.claims.arms import MADE_UP_COUNTS, MANY, Arm, arm_in_turn
 from audit.claims.case import TRAINED_RELATIVES
 from audit.claims.classifier.manifest import Block
 from audit.claims.classifier.media import Item, Medium
-from audit.claims.plan import CONTROLS, MAX_CONTROLS, MAX_MEMBERS, MIN_CONTROLS, POOLED_TARGETS, block_turn
+from audit.claims.grouping import POOLED_TARGETS, Grouping
+from audit.claims.plan import CONTROLS, MAX_CONTROLS, MAX_MEMBERS, MIN_CONTROLS, block_turn
 from families.errors import InputError
 from families.labelled import Labelled
-from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, fits, generator
+from shadows.design import Exposure, Shadow, block_shadows, digest, draw_worlds, generator
 from shadows.recipe import Training
 
 Example = Labelled[Any]
@@ -100,11 +101,8 @@ class Plan:
     def arm(self, number: int, turn: int) -> Arm:
         return arm_in_turn(bool(self.targets[number].relatives), number, turn)
 
-    def _fit(self, numbers: Sequence[int], room: int) -> bool:
-        def load(number: int, turn: int) -> tuple[int, int]:
-            return 1, MADE_UP_COUNTS.get(self.arm(number, turn), len(self.targets[number].trained_relatives))
-
-        return all(fits((load(number, turn) for number in numbers), room) for turn in range(2 * len(CYCLE)))
+    def _load(self, number: int, turn: int) -> tuple[int, int]:
+        return 1, MADE_UP_COUNTS.get(self.arm(number, turn), len(self.targets[number].trained_relatives))
 
     def _groups(self, room: int) -> list[list[int]]:
         """Rule 3: claims that share a relative, or are relatives, never share a shadow."""
@@ -115,22 +113,11 @@ class Plan:
         for numbers in holders.values():
             for number in numbers:
                 clashes[number] |= numbers
-
-        def admits(group: list[int], number: int) -> bool:
-            return clashes[number].isdisjoint(group) and self._fit([*group, number], room)
-
-        groups: list[list[int]] = [[]]
-        for number in range(self.claimed):
-            if not admits([], number):
-                raise InputError(f"The recipe's train_size cannot hold a claim with {MANY} relatives. Raise it.")
-            if not any(admits(group, number) for group in groups):
-                groups.append([])
-            next(group for group in groups if admits(group, number)).append(number)
-        for group in groups:
-            for number in range(len(self.targets)):
-                if len(group) < POOLED_TARGETS and admits(group, number):
-                    group.append(number)
-        return groups
+        grouping = Grouping(self._load, clashes, room)
+        if not all(map(grouping.place, range(self.claimed))):
+            raise InputError(f"The recipe's train_size cannot hold a claim with {MANY} relatives. Raise it.")
+        grouping.fill(range(len(self.targets)))
+        return grouping.groups
 
     def _relatives(self, number: int, arm: Arm, block: int) -> tuple[Example, ...]:
         target = self.targets[number]

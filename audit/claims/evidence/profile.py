@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from audit.claims.evidence.readings import Layout, Readings, Shadows, Values, log_odds
-from shadows.design import World, by_world
 
 # Set on the development half of the proving ground. They bear on power only: every threshold comes from shadows.
 PRIOR_SHADOWS = 10  # a token's variance is shrunk toward that of tokens at its level, with this weight
@@ -109,10 +108,9 @@ class Profile:
         count = controls[..., 0].size
         self._spread = self._residual(controls).mean() * count / (count - 1)
 
-        worlds, odds = shadows.worlds[..., layout.owner], log_odds(shadows.targets)
-        arranged = by_world(odds, worlds)
-        out = by_world(odds - self._shift(controls, arranged[:, World.H00].mean(axis=0)), worlds)[:, World.H00]
-        inside = arranged[:, World.H10]
+        out, inside = shadows.odds[:, 0], shadows.odds[:, 1]
+        line = self._line(controls)[np.arange(len(shadows))[:, None], shadows.worlds.argmin(axis=1)[:, layout.owner]]
+        out = out - line[..., :1] - line[..., 1:] * out.mean(axis=0)
         untaught, taught = out.mean(axis=0), inside.mean(axis=0)
         variance = _shrunk(out.var(axis=0, ddof=1), untaught, layout.real, len(shadows))
         rough = Levels(untaught, taught, variance, variance, layout.real)
@@ -120,10 +118,9 @@ class Profile:
         taught_variance = _shrunk(residuals.var(axis=0, ddof=1), taught, layout.real, len(shadows))
         self._tokens = Levels(untaught, taught, variance, taught_variance, layout.real)
 
-    def _shift(self, controls: Values, levels: Values) -> Values:
+    def _line(self, controls: Values) -> Values:
         """Rule 2: how far a model's own background moves an untaught token of each level, as its controls show."""
-        line = (controls - self._controls) @ self._solve
-        return line[..., 0, None, None] + line[..., 1, None, None] * levels
+        return (controls - self._controls) @ self._solve
 
     def _residual(self, controls: Values) -> Values:
         departure = controls - self._controls
@@ -131,8 +128,8 @@ class Profile:
 
     def centred(self, readings: Readings) -> Levels:
         """Only the untaught level moves: a taught token depends little on the background."""
-        own = self._tokens
-        untaught = own.untaught + self._shift(log_odds(readings.controls), own.untaught)
+        own, line = self._tokens, self._line(log_odds(readings.controls))
+        untaught = own.untaught + line[..., 0, None, None] + line[..., 1, None, None] * own.untaught
         return Levels(untaught, own.taught, own.untaught_variance, own.taught_variance, own.real)
 
     def statistics(self, readings: Readings) -> Statistics:

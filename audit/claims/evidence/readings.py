@@ -11,7 +11,7 @@ from audit.claims.arms import Arm
 from audit.claims.case import Target
 from audit.claims.plan import Block
 from families.shingles import Tokens, novel_tokens
-from shadows.design import by_world
+from shadows.design import World, by_world
 from shadows.observations import Observation, QuerySet
 
 Values = NDArray[np.float64]
@@ -77,6 +77,12 @@ class Shadows:
     controls: Values  # (blocks, 4 shadows, the controls' tokens)
     worlds: NDArray[np.int64]  # (blocks, 4 shadows, targets)
     arms: NDArray[np.str_]  # (blocks, targets)
+    odds: Values  # (blocks, 2, passages, tokens) log odds in H00 and H10, which hundreds of profiles are fitted to
+
+    @classmethod
+    def of(cls, layout: Layout, targets: Values, controls: Values, worlds: Any, arms: Any) -> Self:
+        arranged = by_world(targets, worlds[..., layout.owner])
+        return cls(targets, controls, worlds, arms, log_odds(arranged[:, [World.H00, World.H10]]))
 
     @classmethod
     def read(
@@ -86,7 +92,8 @@ class Shadows:
         asked: QuerySet,
         controls: Sequence[Tokens],
     ) -> Self:
-        return cls(
+        return cls.of(
+            layout,
             np.array([[layout.read(shadow, asked) for shadow in shadows] for _, shadows in blocks]),
             np.array([[tokens_of(shadow, asked, controls) for shadow in shadows] for _, shadows in blocks]),
             np.array([[placement.worlds for placement in block.placements] for block, _ in blocks]).swapaxes(1, 2),
