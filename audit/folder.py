@@ -3,17 +3,17 @@
 import json
 import platform
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from audit.frozen import Exhibit, Frozen, Notice
 from families.errors import InputError
-from families.files import file_sha256, make_folder, read_text, write_bytes, write_text
+from families.files import file_sha256, make_folder, read_text, remove_leftovers, write_bytes, write_text
 from shadows.observations import Arrays
 from shadows.store import Store
 
@@ -28,7 +28,7 @@ class Manifest(Frozen):
     versions: dict[str, str]
     exhibits: tuple[Exhibit, ...]
     warnings: tuple[Notice, ...]
-    observations: dict[str, str]  # each file's SHA-256, by key
+    observations: dict[Annotated[str, Field(pattern="^[0-9a-f]{64}$")], str]  # each file's SHA-256, by key
 
 
 M = TypeVar("M", bound=Manifest)
@@ -54,6 +54,8 @@ class RunFolder:
         except Timeout as error:
             raise InputError(f"{self.path}: another run is using it. Wait for it, or choose another --out.") from error
         try:
+            self._check_format()
+            remove_leftovers(self.path)
             yield
         finally:
             lock.release()
@@ -82,18 +84,24 @@ class RunFolder:
         for name, data in files.items():
             write_bytes(self.path / name, data)
 
+    def _check_format(self) -> None:
+        """A folder of another format is neither read nor overwritten. A damaged manifest is written anew."""
+        with suppress(ValueError, KeyError, TypeError, RecursionError, OSError):
+            if (found := json.loads(self.manifest_path.read_bytes())["format"]) != FORMAT:
+                raise InputError(
+                    f"{self.manifest_path}: has format {found!r}, and this version reads {FORMAT}. Upgrade fourworld."
+                )
+
     def kind(self) -> str:
         """Which workflow wrote the folder."""
         if not self.manifest_path.is_file():
             raise InputError(f"{self.path}: has no manifest.json. Give the --out folder of a run that has finished.")
+        self._check_format()
         try:
-            head = json.loads(read_text(self.manifest_path))
-            found, kind = head["format"], head["kind"]
+            kind = json.loads(read_text(self.manifest_path))["kind"]
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise self._damaged(repr(error)) from error
-        if found != FORMAT:
-            raise InputError(f"{self.manifest_path}: has format {found!r}, and this version reads {FORMAT}. Upgrade.")
-        return kind
+        return str(kind)
 
     def read(self, kind: type[M]) -> M:
         try:

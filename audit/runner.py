@@ -10,7 +10,7 @@ from families.errors import InputError
 from families.records.images import holds_images
 from shadows.executors import Executor, Progress
 from shadows.jobs import Job
-from shadows.models.source import saved_task
+from shadows.models.source import NO_TRUST, Trust, saved_task
 from shadows.observations import Arrays
 from shadows.store import Store
 from shadows.tasks import TaskName
@@ -21,7 +21,7 @@ class Runner:
     executor: Executor
     store: Store
     progress: Progress | None
-    remote_code: bool = False  # whether a study's base may run code of its own
+    trust: Trust = NO_TRUST  # in a study's base
 
     def run(self, jobs: Sequence[Job]) -> list[Arrays]:
         self.executor.run(jobs, self.store, self.progress if any(job.shadow for job in jobs) else None)

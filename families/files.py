@@ -3,10 +3,11 @@
 import gzip
 import hashlib
 import io
+import time
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,13 @@ MAX_FILE_BYTES = 2 * 2**30  # of a file that is read whole
 MAX_LINE_BYTES = 128 * 2**20
 MAX_INFLATION, FREE_INFLATION_BYTES = 200, 64 * 2**20  # text packs to a third or so
 CHUNK_BYTES = 2**20
+TEMPORARY, LEFTOVER_SECONDS = ".fourworld-tmp", 600
 _AS_UTF8 = "Save the file as UTF-8 (in a spreadsheet: 'CSV UTF-8')."
 
 
 def check_inflation(path: Path, unpacked_bytes: int) -> None:
-    if unpacked_bytes > max(FREE_INFLATION_BYTES, MAX_INFLATION * path.stat().st_size):
-        raise InputError(f"{path}: unpacks to more than the limit of {MAX_INFLATION} times its size. Unpack it first.")
+    if unpacked_bytes > FREE_INFLATION_BYTES and unpacked_bytes > MAX_INFLATION * path.stat().st_size:
+        raise InputError(f"{path}: unpacks to over {MAX_INFLATION} times its size, the limit. Save it uncompressed.")
 
 
 def _chunks(path: Path) -> Iterator[bytes]:
@@ -79,8 +81,8 @@ def each_line(path: Path) -> Iterator[str]:
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """Every file under the folder, but for those that an operating system leaves there."""
-    hidden = (".", "__MACOSX")
+    """Every file under the folder, but for those that an operating system or Word leaves there."""
+    hidden = (".", "__MACOSX", "~$")
     shown = (f for f in folder.rglob("*") if not any(part.startswith(hidden) for part in f.relative_to(folder).parts))
     return sorted(f for f in shown if f.is_file() and f.name.lower() not in ("thumbs.db", "desktop.ini"))
 
@@ -98,7 +100,7 @@ def replacing(path: Path) -> Iterator[Path]:
     if path.is_dir():
         raise InputError(f"{path}: is a folder, and a file has to be written there. Choose another --out.")
     make_folder(path.parent)
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    temporary = path.with_name(f".{uuid.uuid4().hex}{TEMPORARY}")
     try:
         yield temporary
         temporary.replace(path)
@@ -106,6 +108,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror, str(path)) from error  # a failed write names no file
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path) -> None:
+    """Of runs that were killed. A young one may belong to a run that shares a store."""
+    for path in (own for pattern in ("", "*/", "store/*/") for own in folder.glob(f"{pattern}.*{TEMPORARY}")):
+        with suppress(FileNotFoundError):
+            if time.time() - path.stat().st_mtime > LEFTOVER_SECONDS:
+                path.unlink()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Training shadows on a Ray cluster. Its nodes need the same software, and none of the driver's files."""
 
+import logging
 import socket
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -52,7 +53,7 @@ def _join(address: str) -> None:
         if address != "auto":
             place = urlsplit(address if "://" in address else f"//{address}")
             socket.create_connection((place.hostname, place.port or 6379), CONNECT_SECONDS).close()
-        ray.init(address, log_to_driver=False, logging_level="ERROR")
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError) as error:
         remedy = "Give the HOST:PORT that `ray start --head` printed."
         raise InputError(f"--ray {address}: no cluster answers there ({error}). {remedy}") from error

@@ -3,7 +3,7 @@
 import math
 from itertools import product
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self, TypeVar, get_args
 
 import tomlkit
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from families.errors import InputError
 from families.labelled import MAX_CLASSES
 from shadows.settings import Settings, read_toml
+from shadows.tasks import TaskName
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Epochs = Annotated[float, Field(gt=0, le=10_000)]
@@ -171,6 +172,7 @@ class ImageRecipe(Training):
 
 
 R = TypeVar("R", bound=Training)
+RECIPES: dict[TaskName, type[Training]] = dict.fromkeys(get_args(TaskName), Recipe) | {"image_classifier": ImageRecipe}
 
 
 def read_recipes(path: Path, kind: type[R]) -> list[R]:

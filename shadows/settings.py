@@ -11,10 +11,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from families.errors import InputError
 from families.files import read_text
 
+MAX_TOML_BYTES = 2**20
+
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        table = tomllib.loads(read_text(path))
+        table = tomllib.loads(read_text(path, MAX_TOML_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML: {error}. Write each setting as `name = value`.") from error
     if not table:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from families.errors import InputError
-from families.files import write_bytes
+from families.files import make_folder, write_bytes
 from shadows.observations import Arrays
 
 DEFAULT_WEIGHTS_GB = 2.0
@@ -19,12 +20,12 @@ def checksum(key: str, arrays: Arrays) -> str:
     total = hashlib.sha256(key.encode())
     for name, values in sorted(arrays.items()):
         total.update(f"{name}:{values.dtype}:{values.shape}".encode())
-        total.update(values.data)
+        total.update(values.ravel().data)
     return total.hexdigest()
 
 
 def _write(path: Path, arrays: Arrays) -> None:
-    arrays = {name: np.ascontiguousarray(values) for name, values in arrays.items()}
+    arrays = {name: np.asarray(values, order="C") for name, values in arrays.items()}
     write_bytes(path, save(arrays, metadata={"sha256": checksum(path.stem, arrays)}))
 
 
@@ -35,7 +36,7 @@ def _read(path: Path) -> Arrays | None:
             names = file.keys()
             arrays = {name: file.get_tensor(name) for name in names}
             return arrays if (file.metadata() or {}).get("sha256") == checksum(path.stem, arrays) else None
-    except (FileNotFoundError, SafetensorError):
+    except (FileNotFoundError, SafetensorError, TypeError):
         return None
 
 
@@ -81,8 +82,10 @@ class Store:
         return self._weights_path(key).exists()
 
     def free_weights_bytes(self) -> float:
+        """Weights only save time, so they never take the room that observations need."""
         used = sum(path.stat().st_size for path in self.root.glob("weights/*.safetensors"))
-        return max(0.0, self._weights_budget_bytes - used)
+        make_folder(self.root)
+        return max(0.0, min(self._weights_budget_bytes - used, shutil.disk_usage(self.root).free / 2 - used))
 
     def put_weights(self, key: str, weights: Arrays) -> None:
         """Keep the weights if the budget has room, so that a new query needs no retraining."""

@@ -47,8 +47,10 @@ class _Stored:
             theirs = np.array([tokens_of(shadow, manifest.asked_of_shadows, texts) for shadow in shadows])
             return tokens_of(self.model, manifest.asked, texts) - base, theirs - base
 
-        found = measures(*gains(manifest.controls), *gains(manifest.members)) if shadows else []
-        return RecipeFit.of(manifest.recipes[recipe], len(shadows), found)
+        if not shadows:
+            return RecipeFit.of(manifest.recipes[recipe], np.empty(0), [])
+        controls = gains(manifest.controls)
+        return RecipeFit.of(manifest.recipes[recipe], controls[1], measures(*controls, *gains(manifest.members)))
 
     def groups(self, recipes: Sequence[int], alpha: float) -> dict[Numbers, Group]:
         """Those that have enough blocks under every one of the recipes."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Literal
 
+from audit.claims.fidelity import retyped, typography_notices
 from audit.frozen import Frozen, Notice
 from families.passages import Passages, joined, split
 from families.records import Record, field_of
@@ -130,10 +131,11 @@ def build_case(claims: Sequence[Record], others: Sequence[Known], tokenizer: Tok
     for overlap in overlaps([joined(passages) for passages in number], [other.tokens for other in known]):
         if overlap.coverage >= FAMILY_THRESHOLD:
             near[overlap.target].append(known[overlap.record])
-    named = _named_siblings(claims, others)
+    named, same_words = _named_siblings(claims, others), retyped(claims, (other.record for other in others))
+    of_record = {id(other.record): other for other in others}
     for claim, passages in zip(claims, tested, strict=True):
         if passages:
-            near[number[passages]] += named[claim.id]
+            near[number[passages]] += named[claim.id] + [of_record[id(own)] for own in same_words.get(claim.id, [])]
 
     targets, holders = [], []
     for passages, found in zip(number, near, strict=True):
@@ -148,15 +150,18 @@ def build_case(claims: Sequence[Record], others: Sequence[Known], tokenizer: Tok
     for claim, tokens, passages in zip(claims, whole, tested, strict=True):
         pieces = tuple(tokenizer.pieces(claim.text)[: len(joined(passages)) if passages else None])
         same = [other for other in holders[number[passages]] if other.record is not claim] if passages else []
-        copies = dict.fromkeys(other.record.id for other in same if _holds(other, tokens, claim.text))
+        whole_ones = dict.fromkeys(other.record.id for other in same if _holds(other, tokens, claim.text))
         twins = dict.fromkeys(other.record.id for other in same if not _holds(other, tokens, claim.text))
         target = number[passages] if passages else None
         built.append(
-            Claim(id=claim.id, tokens=len(tokens), pieces=pieces, target=target, copies=(*copies,), twins=(*twins,))
+            Claim(id=claim.id, tokens=len(tokens), pieces=pieces, target=target, copies=(*whole_ones,), twins=(*twins,))
         )
     used = {other.record.id for found in near for other in found if other.source == "supplied"}
     unused = [other.record.id for other in others if other.source == "supplied" and other.record.id not in used]
-    return Case(built, targets, _notices(built, targets, unused, recipe.max_tokens))
+    # A tokenizer may undo the difference, and then the record is a copy.
+    copies = {(claim.id, name) for claim in built for name in claim.copies}
+    differing = {name: [one for one in own if (name, one.id) not in copies] for name, own in same_words.items()}
+    return Case(built, targets, _notices(built, targets, unused, recipe.max_tokens) + typography_notices(differing))
 
 
 def _notices(claims: Sequence[Claim], targets: Sequence[Target], unused: list[str], max_tokens: int) -> list[Notice]:

@@ -16,6 +16,7 @@ from audit.claims.results import AuditResult, ClaimResult, Evidence, RecipeFit
 from audit.claims.scope import blind_spots
 from audit.folder import RunFolder
 from audit.frozen import Notice
+from audit.metrics.divergence import REMEDY
 from audit.verdict import Verdict
 from families.files import file_sha256
 
@@ -63,11 +64,15 @@ def conclude(
     shadows, unlike = sum(map(len, manifest.shadows)), all(fit.ruled_out for fit in fits)
     too_few = wording.more_shadows(manifest.shadows_needed, manifest.alpha)
     advice = [too_few] * (shadows < manifest.shadows_needed)
+    lost = sum(fit.diverged for fit in fits if not fit.ruled_out)
+    unstable = f"{lost} of the shadows diverged, so no error rate can be drawn from them. {REMEDY}"
     claims = []
     for finding in findings:
         evidence, subject = finding.evidence, finding.subject
         if finding.target is None:
             ruling = wording.abstention(subject, wording.TOO_SHORT)
+        elif lost:
+            ruling = wording.abstention(subject, unstable)
         elif evidence is None or unlike:
             ruling = wording.abstention(subject, too_few if evidence is None else subject.unlike)
         else:
@@ -78,6 +83,7 @@ def conclude(
     changed = f"The audit was planned at α = {manifest.alpha:g}. This report was made from it later, at {alpha:g}."
     notices = [
         (unlike, "model-unlike-shadows", findings[0].subject.unlike),
+        (bool(lost), "shadow-diverged", unstable),
         (bool(advice), "few-shadows", too_few),
         (alpha != manifest.alpha, "alpha-changed", changed),
     ]

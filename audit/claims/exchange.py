@@ -1,6 +1,7 @@
 """Two parties: the auditor's query file, and the answers that the model's owner sends back."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,13 +11,14 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from audit.frozen import Frozen
+from audit.pairing import Vocabulary, check_vocabulary
 from families.errors import InputError
 from families.files import read_text, write_bytes
+from families.shingles import Tokens
 from shadows.design import digest
 from shadows.executors import Executor
 from shadows.jobs import Job, Stack, run_stack
-from shadows.models.source import ModelSource, find_model
-from shadows.models.tokenizer import Tokenizer, has_tokenizer
+from shadows.models.source import ModelSource, Trust, find_model
 from shadows.observations import Observation, QuerySet
 from shadows.store import checksum
 
@@ -29,34 +31,24 @@ class QueryFile(Frozen):
     format: Literal[1] = 1
     task: Literal["causal_lm", "diffusion_lm"] = "causal_lm"
     base: str
-    vocabulary_sha256: str
+    vocabulary: Vocabulary
     queries: Annotated[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=2)], ...], Field(min_length=1)]
 
 
-def vocabulary_sha256(tokenizer: Tokenizer) -> str:
-    """Special tokens are left out: an added pad token changes no record's tokens."""
-    special = set(tokenizer.pretrained.all_special_ids)
-    added = {number for number, token in tokenizer.pretrained.added_tokens_decoder.items() if token.special}
-    return digest({token: number for token, number in tokenizer.vocabulary().items() if number not in special | added})
-
-
-def check_vocabulary(model: ModelSource, base: str, sha256: str) -> None:
-    if has_tokenizer(model.folder) and vocabulary_sha256(Tokenizer.of(model)) != sha256:
-        raise InputError(
-            f"{model.name}: its tokenizer differs from that of the base model, {base}, so the two would read "
-            "other tokens. Name the model that it was fine-tuned from as --base."
-        )
-
-
-def check_model(model: ModelSource, asked: QueryFile) -> None:
+def check_reads(model: ModelSource, queries: Sequence[Tokens]) -> None:
     from shadows.models.loading import check_fits
 
-    check_vocabulary(model, asked.base, asked.vocabulary_sha256)
-    check_fits(model, max(map(len, asked.queries)), 1 + max(map(max, asked.queries)))
+    check_fits(model, max(map(len, queries)), 1 + max(map(max, queries)))
 
 
 def observe(
-    *, queries: str | Path, model: str | Path, out: str | Path, trust_remote_code: bool = False, device: str = "auto"
+    *,
+    queries: str | Path,
+    model: str | Path,
+    out: str | Path,
+    trust_remote_code: bool = False,
+    allow_pickle: bool = False,
+    device: str = "auto",
 ) -> None:
     """Answer an auditor's query file. `out` holds values for each queried token, and no weights."""
     try:
@@ -64,12 +56,16 @@ def observe(
     except ValidationError as error:
         raise InputError(
             f"{queries}: is not a query file of format 1 ({error.errors()[0]['msg']}). "
-            "Give the queries.json that `fourworld audit --dry-run` wrote."
+            "Give the queries.json that `fourworld audit --dry-run` wrote, or upgrade fourworld if it is newer."
         ) from error
     if Path(out).resolve() == Path(queries).resolve() or Path(out).suffix.lower() == ".gz":
         raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
-    source, query_set = find_model(str(model), asked.task, trust_remote_code), QuerySet(asked.queries)
-    check_model(source, asked)
+    source, query_set = (
+        find_model(str(model), asked.task, Trust(trust_remote_code, allow_pickle)),
+        QuerySet(asked.queries),
+    )
+    check_vocabulary(source, asked.base, asked.vocabulary)
+    check_reads(source, asked.queries)
     [(arrays, _)] = run_stack(Stack([Job(source, query_set)]), Executor.choose(source, device, 1).device)
     about = {"format": 1, "queries": query_set.key, "model": source.sha256}
     about["sha256"] = checksum(digest(about), arrays)
@@ -86,6 +82,8 @@ def read_observations(path: Path, query_set: QuerySet) -> tuple[Observation, str
         stated, model = about.pop("sha256"), str(about["model"])
     except (OSError, SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(f"{path}: is not a whole file of observations ({error}). {remedy}") from error
+    if about.get("format") != 1:
+        raise InputError(f"{path}: has format {about.get('format')!r}, and this version reads 1. Upgrade fourworld.")
     if stated != checksum(digest(about), arrays):
         raise InputError(f"{path}: has changed since it was written. {remedy}")
     if about.get("queries") != query_set.key:

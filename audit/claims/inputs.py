@@ -5,16 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from audit.claims.budget import Budget
-from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records, tested_part
+from audit.claims.case import MIN_CLAIM_TOKENS, Case, Known, Source, build_case, known_records
 from audit.claims.corpus import scan
-from audit.claims.exchange import QueryFile, vocabulary_sha256
+from audit.claims.exchange import QueryFile
+from audit.claims.fidelity import extraction_notices
 from audit.claims.manifest import ask
 from audit.claims.plan import Plan, make_plan
+from audit.claims.request import Request
 from audit.frozen import Exhibit, Notice
+from audit.pairing import vocabulary_of
 from families.errors import InputError
-from families.passages import joined
-from families.records import Collection, Fields, Hashed, read_records
-from shadows.models.source import ModelSource
+from families.records import Collection, Hashed, read_records
+from shadows.models.source import ModelSource, find_base
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe, read_recipes
@@ -47,10 +49,6 @@ class Inputs:
     def asked_of_shadows(self) -> QuerySet:
         return ask(self.plan.targets, self.plan.controls + self.plan.members)
 
-    @property
-    def claimed(self) -> int:
-        return len(self.case.targets)
-
     def budget(self, alpha: float, shadows: int | None) -> Budget:
         targets = self.plan.targets
         groups = [
@@ -61,9 +59,8 @@ class Inputs:
 
     @property
     def query_file(self) -> QueryFile:
-        vocabulary = vocabulary_sha256(self.tokenizer)
         given: dict[str, Any] = {"task": self.base.task, "base": self.base.name, "queries": self.asked.queries}
-        return QueryFile(vocabulary_sha256=vocabulary, **given)
+        return QueryFile(vocabulary=vocabulary_of(self.tokenizer), **given)
 
 
 def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSource) -> list[Recipe]:
@@ -77,16 +74,9 @@ def _candidates(recipes: list[Recipe], stated: tuple[str, ...], base: ModelSourc
     return [recipe.model_copy(update={"epochs": epochs}) for recipe in recipes for epochs in SEARCHED_EPOCHS]
 
 
-def check_claim_count(count: int, source: str) -> None:
-    if count > MAX_CLAIMS:
-        raise InputError(f"{source}: has too many claims: the limit is {MAX_CLAIMS}. Split the file.")
-
-
-def read_inputs(
-    names: dict[str, str], base: ModelSource, recipe: str | Path | None, fields: Fields, seed: int
-) -> Inputs:
-    """`names` gives the files of the "claims" and the "corpus", and perhaps "siblings", "controls" and "members"."""
-    recipes = [Recipe()] if recipe is None else read_recipes(Path(recipe), Recipe)
+def read_inputs(request: Request) -> Inputs:
+    names, fields = request.files, request.fields
+    recipes = read_recipes(request.recipe, Recipe) if request.recipe else [Recipe()]
     stated = tuple(sorted(recipes[0].model_fields_set))
     claims = read_records(Path(names["claims"]), fields, MAX_CLAIMS)
     records = {
@@ -103,6 +93,7 @@ def read_inputs(
 
     from shadows.models.loading import check_fits
 
+    base = find_base(request.base, request.task, request.trust)
     tokenizer = Tokenizer.of(base)
     recipes = _candidates(recipes, stated, base)
     check_fits(base, max(own.max_tokens + own.offset for own in recipes), len(tokenizer.vocabulary()))
@@ -110,8 +101,7 @@ def read_inputs(
     def known(role: str, source: Source) -> list[Known]:
         return known_records(source, records.get(role, []), tokenizer)
 
-    claimed = [joined(tested_part(own, recipes[0])) for own in tokenizer([claim.text for claim in claims])]
-    corpus, members = scan(hashed := Hashed(whole), claimed, tokenizer, recipes), known("members", "member")
+    corpus, members = scan(hashed := Hashed(whole), claims, tokenizer, recipes), known("members", "member")
     case = build_case(claims, [*known("siblings", "supplied"), *members, *corpus], tokenizer, recipes[0])
     if not case.targets:
         raise InputError(
@@ -119,9 +109,9 @@ def read_inputs(
         )
     controls = known("controls", "mined") if "controls" in records else None
     plan = make_plan(
-        case, corpus, controls, members, recipes, names=names, end_of_text=tokenizer.end_of_text, seed=seed
+        case, corpus, controls, members, recipes, names=names, end_of_text=tokenizer.end_of_text, seed=request.seed
     )
-    notices = list(case.notices)
+    notices = [*case.notices, *extraction_notices(Path(names["claims"]))]
     if "members" in records and not plan.members:
         message = "No known member could be used: each is too short, or is a copy or relative of a claim."
         notices.append(Notice(kind="members-unused", message=message))

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field
 
 from audit.frozen import Exhibit, Frozen, Notice
-from audit.metrics.bootstrap import Estimate, Rate
+from audit.metrics.bootstrap import Estimate, Rate, Values
+from audit.metrics.divergence import diverged
 from audit.verdict import Verdict
 from shadows.recipe import Training
 from shadows.tasks import TaskName
@@ -29,12 +30,15 @@ class RecipeFit(Frozen):
     shadows: int
     measures: tuple[Measure, ...]
     ruled_out: bool
+    diverged: int = 0
 
     @classmethod
-    def of(cls, recipe: Training, shadows: int, measures: Sequence[Measure]) -> Self:
+    def of(cls, recipe: Training, controls: Values, measures: Sequence[Measure]) -> Self:
+        """`controls` has a row for each shadow."""
         # Only the settings that the manifest holds, so that a later version's new ones change no stored report.
         settings, outside = recipe.model_dump(exclude_none=True, exclude_unset=True), any(m.outside for m in measures)
-        return cls(settings=settings, shadows=shadows, measures=tuple(measures), ruled_out=outside)
+        lost = diverged(controls.mean(axis=-1)) if len(controls) else 0
+        return cls(settings=settings, shadows=len(controls), measures=tuple(measures), ruled_out=outside, diverged=lost)
 
     @staticmethod
     def usable(fits: Sequence["RecipeFit"]) -> list[int]:

@@ -1,23 +1,27 @@
 """From an audit's inputs to stored observations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from audit.claims.budget import Budget
-from audit.claims.exchange import check_model, read_observations
-from audit.claims.inputs import Inputs
+from audit.claims.exchange import check_reads, read_observations
+from audit.claims.inputs import Inputs, read_inputs
 from audit.claims.manifest import AuditManifest
-from audit.claims.search import search
+from audit.claims.request import Request
+from audit.claims.search import ROUNDS, search
 from audit.folder import RunFolder, versions
 from audit.frozen import Exhibit, Notice
+from audit.pairing import check_pair
 from audit.runner import Runner
 from families.files import file_sha256
 from shadows.design import BLOCK_SHADOWS, digest
 from shadows.jobs import Job
 from shadows.models.source import find_model
-from shadows.models.tokenizer import has_tokenizer
-from shadows.observations import Observation
-from shadows.recipe import distinct
+from shadows.observations import Observation, QuerySet
+from shadows.recipe import Training, distinct
+
+QUERIES = "queries.json"
 
 
 @dataclass(frozen=True)
@@ -29,20 +33,7 @@ class Audited:
     notices: list[Notice]
 
 
-def observe_model(name: str, inputs: Inputs, runner: Runner) -> Audited:
-    source = find_model(name, inputs.base.task, inputs.base.remote_code)
-    check_model(source, inputs.query_file)
-    job = Job(source, inputs.asked)
-    runner.run([job, Job(inputs.base, inputs.asked)])
-    notices = []
-    if not has_tokenizer(source.folder):
-        notices.append(Notice(kind="no-tokenizer", message="The model has no tokenizer files. Its base's is assumed."))
-    if source.sha256 == inputs.base.sha256:
-        notices.append(Notice(kind="model-is-base", message="The model and its base are the same files."))
-    return Audited(job.key, [Exhibit(role="audited model", name=name, sha256=source.sha256)], notices)
-
-
-def accept_observations(path: Path, inputs: Inputs, runner: Runner) -> Audited:
+def _accept(path: Path, inputs: Inputs, runner: Runner) -> Audited:
     observation, model_sha256 = read_observations(path, inputs.asked)
     key = digest("supplied", file_sha256(path))
     runner.store.put_observation(key, observation.arrays())
@@ -54,9 +45,51 @@ def accept_observations(path: Path, inputs: Inputs, runner: Runner) -> Audited:
     return Audited(key, exhibits, [Notice(kind="observations-supplied", message=message)])
 
 
-def run_audit(
-    inputs: Inputs, model: Audited, budget: Budget, folder: RunFolder, runner: Runner, *, alpha: float, pair_arm: bool
-) -> None:
+class TextAudit:
+    """Of a language model, whose every token is evidence."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._inputs = request, (inputs := read_inputs(request))
+        self.base, self.plan, self.claimed = inputs.base, inputs.plan, len(inputs.case.targets)
+        self.recipes: Sequence[Training] = inputs.recipes
+        self.budget = inputs.budget(request.alpha, request.shadows)
+        self.probes = ROUNDS * len(inputs.recipes) * inputs.needs_search
+        self._model = find_model(request.model, request.task, request.trust, request.base) if request.model else None
+        self._notices = check_pair(self._model, inputs.base) if self._model else []
+        if self._model:
+            check_reads(self._model, inputs.asked.queries)
+
+    def asked_of_shadows(self) -> QuerySet:
+        return self._inputs.asked_of_shadows
+
+    def _publish_queries(self, folder: RunFolder) -> None:
+        folder.publish({QUERIES: self._inputs.query_file.model_dump_json().encode()})
+
+    def preview(self, folder: RunFolder) -> list[str]:
+        with folder.locked():
+            self._publish_queries(folder)
+        return [
+            *["The learning rate is not stated, so a search will first match recipes to the model."]
+            * bool(self.probes),
+            *(notice.message for notice in (*self._inputs.notices, *self._notices)),
+            f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.",
+        ]
+
+    def run(self, folder: RunFolder, runner: Runner) -> None:
+        inputs, model = self._inputs, self._model
+        if model:
+            runner.run([job := Job(model, inputs.asked), Job(inputs.base, inputs.asked)])
+            audited = Audited(
+                job.key, [Exhibit(role="audited model", name=model.name, sha256=model.sha256)], self._notices
+            )
+        else:
+            assert self._request.observations
+            audited = _accept(self._request.observations, inputs, runner)
+        self._publish_queries(folder)
+        _train(inputs, audited, self.budget, self._request, folder, runner)
+
+
+def _train(inputs: Inputs, model: Audited, budget: Budget, request: Request, folder: RunFolder, runner: Runner) -> None:
     plan, asked, base = inputs.plan, inputs.asked_of_shadows, Job(inputs.base, inputs.asked)
     answers, base_answers = Observation(**runner.store.observation(model.key)), Observation(**runner.run([base])[0])
     recipes = distinct([runner.executor.settle(recipe) for recipe in inputs.recipes])
@@ -75,8 +108,8 @@ def run_audit(
         warnings=(*searched, *inputs.notices, *model.notices),
         observations=folder.collect(runner.store, [model.key, base.key, *(job.key for job in flat)]),
         task=inputs.base.task,
-        alpha=alpha,
-        pair_arm=pair_arm,
+        alpha=request.alpha,
+        pair_arm=request.pair_arm,
         seed=plan.seed,
         recipes=tuple(recipes),
         stated=inputs.stated,

@@ -20,7 +20,8 @@ OF_TASK: dict[TaskName, tuple[str, ...]] = {
         _PRETRAINING,
     ),
     "image_classifier": (
-        "An unknown relative that was not moved, such as the same image compressed again.",
+        "An unknown relative that was not moved, such as the same image compressed again. In a blind trial at α = 5%, "
+        "3 of 152 such images were falsely attributed; a lighter compression has not been measured.",
         "A model that did not start from random weights.",
     ),
 }

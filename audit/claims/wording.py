@@ -41,7 +41,7 @@ def text_subject(claim: Claim, evidence: Evidence | None) -> Subject:
         stage="fine-tuning",
         resolution=f"in a run of {resolution} tokens or more" if resolution else None,
         unlike=_UNLIKE.format(
-            "Correct the recipe, or leave out its learning_rate to have it searched for", "fine-tuning"
+            "Check --base. Correct the recipe, or leave out its learning_rate to have it searched for", "fine-tuning"
         ),
         more_power="A longer text or more shadows would help.",
         limit=limit,

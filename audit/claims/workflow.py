@@ -2,18 +2,17 @@
 
 import math
 import time
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from audit.claims.budget import Budget, check_shadows
-from audit.claims.classifier import run as classifier
-from audit.claims.exchange import check_model
-from audit.claims.inputs import Inputs, read_inputs
+from audit.claims.budget import check_shadows
+from audit.claims.classifier.run import ClassifierAudit
 from audit.claims.plan import MIN_BLOCKS
+from audit.claims.request import Audit, Request
 from audit.claims.results import AuditResult
-from audit.claims.run import accept_observations, observe_model, run_audit
-from audit.claims.search import ROUNDS
+from audit.claims.run import TextAudit
 from audit.folder import RunFolder
 from audit.preview import TOO_LARGE, Preview, best_bound
 from audit.report.audit_files import audit_files
@@ -25,10 +24,16 @@ from shadows.cost import Workload, measured_seconds, space
 from shadows.design import BLOCK_SHADOWS
 from shadows.executors import Executor, Progress
 from shadows.jobs import Job
-from shadows.models.source import find_model
+from shadows.models.source import Trust
 from shadows.store import DEFAULT_WEIGHTS_GB
+from shadows.tasks import TaskName
 
-QUERIES = "queries.json"
+KINDS: dict[TaskName, Callable[[Request], Audit]] = {
+    "causal_lm": TextAudit,
+    "diffusion_lm": TextAudit,
+    "text_classifier": ClassifierAudit,
+    "image_classifier": ClassifierAudit,
+}
 
 
 def audit(
@@ -52,6 +57,7 @@ def audit(
     label_field: str = "label",
     task: str = "auto",
     trust_remote_code: bool = False,
+    allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     ray: str | None = None,
@@ -60,27 +66,13 @@ def audit(
     progress: Progress | None = None,
 ) -> AuditResult:
     """Give each claim a verdict, and write the report to `out`. A second call resumes the first."""
-    if (model is None) == (observations is None):
+    given, folder = dict(locals()), RunFolder(Path(out))
+    if bool(model) == bool(observations):
         raise InputError("Give either --model, or the --observations that its owner made with `fourworld observe`.")
-    folder = RunFolder(Path(out))
-    kept = open_store(folder, store, keep_weights_gb)
-    files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    fields = Fields(text_field, id_field, label_field)
-    inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
-    budget = inputs.budget(alpha, shadows)
-    runner = Runner(Executor.choose(inputs.base, device, jobs, ray), kept, progress)
+    kept, prepared = open_store(folder, store, keep_weights_gb), _prepare(given)
+    runner = Runner(Executor.choose(prepared.base, device, jobs, ray), kept, progress)
     with folder.locked():
-        if isinstance(inputs, classifier.ClassifierInputs):
-            if model is None:
-                raise InputError("--observations is for language models. Give a classifier itself as --model.")
-            classifier.run_audit(inputs, str(model), budget, folder, runner, alpha=alpha, pair_arm=pair_arm)
-        else:
-            if observations is None:
-                audited = observe_model(str(model), inputs, runner)
-            else:
-                audited = accept_observations(Path(observations), inputs, runner)
-            folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
-            run_audit(inputs, audited, budget, folder, runner, alpha=alpha, pair_arm=pair_arm)
+        prepared.run(folder, runner)
         result = AUDITS[folder.kind()](folder)
         folder.publish(audit_files(result))
     return result
@@ -105,70 +97,56 @@ def plan_audit(
     label_field: str = "label",
     task: str = "auto",
     trust_remote_code: bool = False,
+    allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
     """What the audit would cost and could show. Trains only a probe of some seconds, and writes only the query file."""
-    start = time.perf_counter()
-    files = {"claims": claims, "corpus": corpus, "siblings": siblings, "controls": controls, "members": members}
-    fields = Fields(text_field, id_field, label_field)
-    inputs = _read(task, files, base, model, recipe, fields, seed, alpha, shadows, trust_remote_code)
-    budget, recipes = inputs.budget(alpha, shadows), inputs.recipes
-    notes, count = _notes(inputs, budget, alpha), budget.shadows
-    if isinstance(inputs, Inputs):
-        if model is not None:
-            check_model(find_model(str(model), inputs.base.task, trust_remote_code), inputs.query_file)
-        folder = RunFolder(Path(out))
-        with folder.locked():
-            folder.publish({QUERIES: inputs.query_file.model_dump_json().encode()})
-        if inputs.needs_search:
-            count += ROUNDS * len(recipes)
-            notes.append("The learning rate is not stated, so a search will first match recipes to the model.")
-        notes += [notice.message for notice in inputs.notices]
-        notes.append(f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.")
-
-    executor, asked = Executor.choose(inputs.base, device, jobs), inputs.asked_of_shadows
-    cost: dict[str, float] = {}
-    room = None  # the size of a model that brings its own code is not known before it runs
-    if not trust_remote_code:
-        room = space(inputs.base.task, str(base), recipes[0], count, count * len(asked.queries), keep_weights_gb)
-        cost = asdict(room)
+    given, start = dict(locals()), time.perf_counter()
+    prepared = _prepare(given | {"observations": None, "pair_arm": True})
+    notes, base_source, recipes = (
+        _notes(prepared, alpha) + prepared.preview(RunFolder(Path(out))),
+        prepared.base,
+        prepared.recipes,
+    )
+    executor, asked = Executor.choose(base_source, device, jobs), prepared.asked_of_shadows()
+    count, room = prepared.budget.shadows + prepared.probes, None
+    if not trust_remote_code:  # the size of a model that brings its own code is not known before it runs
+        room = space(base_source.task, str(base), recipes[0], count, count * len(asked.queries), keep_weights_gb)
+    cost = asdict(room) if room else {}
     if room is None or room.fits(executor):
-        firsts = (Job(inputs.base, asked, executor.settle(r), inputs.plan.block(0, [r])[1][0]) for r in recipes)
+        firsts = (Job(base_source, asked, executor.settle(r), prepared.plan.block(0, [r])[1][0]) for r in recipes)
         loads = [Workload(job, math.ceil(count / len(recipes)), len(asked.queries)) for job in firsts]
         cost["seconds"] = time.perf_counter() - start + measured_seconds(executor, loads)
     else:
         notes.append(TOO_LARGE)
-    return Preview(shadows=budget.shadows, notes=tuple(notes), **cost)
+    return Preview(shadows=prepared.budget.shadows, notes=tuple(notes), **cost)
 
 
-def _read(
-    task: str,
-    files: dict[str, Any],
-    base: str | Path,
-    model: str | Path | None,
-    recipe: str | Path | None,
-    fields: Fields,
-    seed: int,
-    alpha: float,
-    shadows: int | None,
-    remote_code: bool,
-) -> Inputs | classifier.ClassifierInputs:
-    check_alpha(alpha)
-    check_shadows(shadows)
-    if seed < 0:
-        raise InputError(f"--seed is {seed}. Give 0 or more.")
-    names = {role: str(path) for role, path in files.items() if path is not None}
-    if (found := choose_task(task, model, Path(names["claims"]))) not in classifier.MEDIA:
-        return read_inputs(names, find_model(str(base), found, remote_code), recipe, fields, seed)
-    return classifier.ClassifierInputs.read(
-        found, names, (str(base), str(model) if model else None), recipe, fields, seed
+def _prepare(given: Mapping[str, Any]) -> Audit:
+    """From the arguments of `audit`."""
+    check_alpha(given["alpha"])
+    check_shadows(given["shadows"])
+    if given["seed"] < 0:
+        raise InputError(f"--seed is {given['seed']}. Give 0 or more.")
+    roles = ("claims", "corpus", "siblings", "controls", "members")
+    request = Request(
+        task=choose_task(given["task"], given["model"], Path(given["claims"])),
+        files={role: str(given[role]) for role in roles if given[role] is not None},
+        base=str(given["base"]),
+        model=given["model"] and str(given["model"]),
+        observations=given["observations"] and Path(given["observations"]),
+        recipe=given["recipe"] and Path(given["recipe"]),
+        fields=Fields(given["text_field"], given["id_field"], given["label_field"]),
+        trust=Trust(given["trust_remote_code"], given["allow_pickle"]),
+        **{name: given[name] for name in ("seed", "alpha", "shadows", "pair_arm")},
     )
+    return KINDS[request.task](request)
 
 
-def _notes(inputs: Inputs | classifier.ClassifierInputs, budget: Budget, alpha: float) -> list[str]:
-    plan, claimed = inputs.plan, inputs.claimed
+def _notes(prepared: Audit, alpha: float) -> list[str]:
+    plan, claimed, budget = prepared.plan, prepared.claimed, prepared.budget
     blocks = budget.shadows // BLOCK_SHADOWS // len(plan.groups)
     notes = [
         f"{claimed} distinct records are tested, {sum(bool(target.relatives) for target in plan.targets)} of them with "

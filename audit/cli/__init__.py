@@ -6,15 +6,26 @@ import sys
 from audit.cli.commands import app
 from families.errors import InputError, RunError
 
+INTERRUPTED = 130  # what typer makes of Ctrl-C
+
 
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack the characters of an id
     try:
         app()
-    except (InputError, RunError, OSError) as error:
-        from audit.report.text import visible
+    except SystemExit as stopped:
+        if stopped.code != INTERRUPTED:
+            raise
+        _fail("Interrupted. Finished work is kept: run the same command again to go on.", 1)
+    except (InputError, RunError) as error:
+        _fail(str(error), 2 if isinstance(error, InputError) else 1)
+    except (OSError, MemoryError) as error:
+        _fail(f"{str(error) or 'Out of memory'}. Finished work is kept: mend this and run the same command again.", 1)
 
-        kept = " Finished work is kept: mend this and run the same command again." * isinstance(error, OSError)
-        print(f"error: {visible(str(error))}{kept}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+
+def _fail(message: str, status: int) -> None:
+    from audit.report.text import visible
+
+    print(f"error: {visible(message)}", file=sys.stderr)
+    sys.exit(status)

@@ -15,7 +15,7 @@ app = Typer(
     rich_markup_mode=None,
 )
 
-RECORDS = "JSON Lines, JSON, CSV, TSV, Parquet or .txt, perhaps gzipped, or a folder of them."
+RECORDS = "JSON Lines, JSON, CSV, TSV, Parquet, .txt, PDF, DOCX or HTML, perhaps gzipped, or a folder of them."
 IMAGES = "Images: a folder for each class, an .npz file, or torchvision:NAME."
 Folder = Annotated[Path, Argument(help="The --out folder of an audit, a study or `leakage`.")]
 Out = Annotated[Path, Option(help="The folder for the report. The same command resumes there.")]
@@ -24,7 +24,8 @@ TextField = Annotated[str, Option(help="The field or column that holds the text.
 IdField = Annotated[str, Option(help="The field or column that holds the id.")]
 LabelField = Annotated[str, Option(help="The field or column that holds a classifier's label.")]
 Task = Annotated[str, Option(help="causal_lm, diffusion_lm, text_classifier or image_classifier.")]
-RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run a diffusion LM's own code, with your rights.")]
+RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run the models' own code, with your rights.")]
+AllowPickle = Annotated[bool, Option("--allow-pickle", help="Open pickled weights (.bin, .pt) that you trust.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1 and so on.")]
 Jobs = Annotated[int | None, Option(help="Worker processes. By default one for each core, or for each GPU.")]
 Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train the shadows on this Ray cluster.")]
@@ -87,7 +88,9 @@ def audit(
     base: Annotated[str, Option(help="The model that it was tuned from; for images, an architecture.")],
     corpus: Annotated[Path, Option(help="Records of the kind that the model was trained on.")],
     out: Out,
-    model: Annotated[str | None, Option(help="A folder or a hub name; for images, a .safetensors file.")] = None,
+    model: Annotated[
+        str | None, Option(help="A folder, a LoRA adapter or a hub NAME[@REVISION]; for images, a .safetensors file.")
+    ] = None,
     observations: Annotated[Path | None, Option(help="What `observe` wrote. Replaces --model.")] = None,
     recipe: Annotated[Path | None, Option(help="How it was trained, as TOML. For an LM, searched by default.")] = None,
     shadows: Annotated[int | None, Option(help="A multiple of 4. By default as many as --alpha needs.")] = None,
@@ -104,6 +107,7 @@ def audit(
     label_field: LabelField = "label",
     task: Task = "auto",
     trust_remote_code: RemoteCode = False,
+    allow_pickle: AllowPickle = False,
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
@@ -128,6 +132,7 @@ def study(
     spec: Annotated[Path, Argument(help="The study, as TOML.")],
     out: Annotated[Path | None, Option(help="The folder for the report. The same command resumes there.")] = None,
     trust_remote_code: RemoteCode = False,
+    allow_pickle: AllowPickle = False,
     device: Device = "auto",
     jobs: Jobs = None,
     ray: Ray = None,
@@ -141,7 +146,7 @@ def study(
     from audit.study.workflow import plan_study, study
 
     if dry_run:
-        return display.show_preview(plan_study(spec=spec, device=device, jobs=jobs, keep_weights_gb=keep_weights_gb))
+        return display.show_preview(plan_study(**_without(arguments, "out", "ray", "store")))
     if out is None:
         raise InputError("Give --out, the folder for the study's report.")
     with display.progress() as progress:
@@ -151,7 +156,9 @@ def study(
 
 @app.command()
 def leakage(
-    model: Annotated[str, Option(help="A folder or a hub name; for images, a .safetensors file.")],
+    model: Annotated[
+        str, Option(help="A folder, a LoRA adapter or a hub NAME[@REVISION]; for images, a .safetensors file.")
+    ],
     members: Annotated[Path, Option(help=f"Records that it was trained on. Text: {RECORDS} {IMAGES}")],
     nonmembers: Annotated[Path, Option(help="Records from the same source that it was not trained on.")],
     out: Out,
@@ -165,6 +172,7 @@ def leakage(
     label_field: LabelField = "label",
     task: Task = "auto",
     trust_remote_code: RemoteCode = False,
+    allow_pickle: AllowPickle = False,
     device: Device = "auto",
     jobs: Jobs = None,
 ) -> None:
@@ -185,13 +193,15 @@ def observe(
     model: Annotated[str, Option(help="Your model: a folder or a hub name.")],
     out: Annotated[Path, Option(help="The file to send back. It holds no weights.")],
     trust_remote_code: RemoteCode = False,
+    allow_pickle: AllowPickle = False,
     device: Device = "auto",
 ) -> None:
     """For the model's owner: answer an auditor's queries."""
+    arguments = dict(locals())
     from audit.claims.exchange import observe
     from audit.cli.display import say
 
-    observe(queries=queries, model=model, out=out, trust_remote_code=trust_remote_code, device=device)
+    observe(**arguments)
     say(f"Send {out} to the auditor.")
 
 

@@ -13,7 +13,7 @@ from audit.frozen import Notice
 from audit.leakage.manifest import LeakageManifest
 from audit.leakage.results import Attack, Exposed, FeatureGroup, LeakageResult, ScoredRecord, Separation
 from audit.metrics.bootstrap import Estimate, Resamples, exact_interval
-from audit.metrics.separation import FPRS, weighted_auc, weighted_tpr
+from audit.metrics.separation import FPRS, weighted_auc, weighted_tprs
 from audit.scores.catalogue import CATALOGUES, LEARNED
 from audit.scores.memorisation import MIN_GAP, MIN_SHADOW_GAP, too_little
 from audit.scores.readers import READERS, Subject, TokenReader
@@ -43,14 +43,14 @@ class Sides:
         low, high = (found.value + widening * (end - found.value) for end in (found.low, found.high))
         return Estimate(value=found.value, low=max(0, low), high=min(1, high))
 
-    def _tpr(self, fpr: float, values: Values) -> Estimate | None:
-        if (found := weighted_tpr(fpr, *self._given(values))) is None:
-            return None
+    def _widened(self, found: Estimate) -> Estimate:
         low, high = exact_interval(round(found.value * (n := int(self.members.sum()))), n)  # never 0 ± 0
         return Estimate(value=found.value, low=min(low, found.low), high=max(high, found.high))
 
     def separation(self, values: Values, *, folded: bool) -> Separation:
-        return Separation(auc=self.auc(values, folded=folded), tpr={f"{f:g}": self._tpr(f, values) for f in FPRS})
+        found = weighted_tprs(*self._given(values))
+        tpr = {f"{fpr:g}": self._widened(found[fpr]) if fpr in found else None for fpr in FPRS}
+        return Separation(auc=self.auc(values, folded=folded), tpr=tpr)
 
     def means(self, values: Values) -> dict[str, Estimate]:
         sides = {"members": self.members, "nonmembers": self.others}

@@ -1,33 +1,28 @@
 """The members and non-members of each task, as its model reads them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from audit.claims.classifier.media import MEDIA
-from audit.claims.exchange import check_vocabulary, vocabulary_sha256
 from audit.frozen import Exhibit, Notice
+from audit.pairing import check_pair
 from audit.scores.catalogue import readings
 from audit.scores.readers import Subject
 from families.errors import InputError
-from families.image_search import mine_images
 from families.miner import Family, mine_tokens
 from families.records import Fields, read_records
-from families.records.images import ImageRecord
 from families.shingles import Tokens
 from shadows.jobs import Job
-from shadows.models.source import ModelSource, find_model
-from shadows.models.tokenizer import Tokenizer, has_tokenizer
+from shadows.models.source import ModelSource, Trust, find_base, find_model
+from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe
 from shadows.tasks import TaskName
 
 MAX_RECORDS = 100_000
 DEFAULT_TOKENS = 512
-BASELINE_SIDE = 4
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Request:
     recipe: Any
     scores: Sequence[str]
     fields: Fields
-    remote_code: bool
+    trust: Trust
 
 
 @dataclass
@@ -62,10 +57,6 @@ def _check_size(count: int, request: Request) -> None:
         )
 
 
-def tokenizer_of(model: ModelSource, base: ModelSource | None) -> Tokenizer:
-    return Tokenizer.of(model if base is None or has_tokenizer(model.folder) else base)
-
-
 def _tested_length(recipe: Recipe, source: ModelSource) -> int:
     from shadows.models.loading import context_tokens
 
@@ -79,13 +70,9 @@ def _language_model(request: Request) -> Sample:
 
     records = {role: read_records(Path(name), request.fields, MAX_RECORDS) for role, name in request.files.items()}
     _check_size(sum(map(len, records.values())), request)
-    model, base = (
-        find_model(name, request.task, request.remote_code) if name else None for name in (request.model, request.base)
-    )
-    assert model
-    tokenizer, length = tokenizer_of(model, base), _tested_length(request.recipe, model)
-    if base:
-        check_vocabulary(model, base.name, vocabulary_sha256(Tokenizer.of(base)))
+    model = find_model(request.model, request.task, request.trust, request.base)
+    base = find_base(request.base, request.task, request.trust) if request.base else None
+    tokenizer, length = Tokenizer.of(base or model), _tested_length(request.recipe, model)
     every = [(record, role == "members") for role, own in records.items() for record in own]
     whole = tokenizer([record.text for record, _ in every])
     kept = [number for number, tokens in enumerate(whole) if len(tokenizer.frame.inner(tokens)) > 1]
@@ -122,47 +109,41 @@ def _language_model(request: Request) -> Sample:
             *(Exhibit(role=r, name=s.name, sha256=s.sha256) for r, s in (("model", model), ("base model", base)) if s),
             *(Exhibit.of(role, request.files[role], own) for role, own in records.items()),
         ],
-        notices=[
-            Notice(kind=kind, message=f"{count} records {text}.") for kind, (count, text) in counts.items() if count
-        ],
+        notices=(check_pair(model, base) if base else [])
+        + [Notice(kind=kind, message=f"{count} records {text}.") for kind, (count, text) in counts.items() if count],
     )
 
 
 def _classifier(request: Request) -> Sample:
-    if request.task == "image_classifier" and request.base is None:
-        raise InputError("Give --base, the classifier's architecture, such as resnet18.")
     medium = MEDIA[request.task](
-        request.files, request.base or request.model, request.model, [request.recipe], request.fields
+        request.files, request.base, request.model, [request.recipe], request.fields, request.trust
     )
     items = [(item, role == "members") for role in request.files for item in medium.items[role]]
     _check_size(len(items), request)
     examples = [item.example for item, _ in items]
     asked = QuerySet.of(examples)
     job, exhibit = medium.audited(request.model, asked, request.recipe)
-    if request.task == "image_classifier":
-        texts = [""] * len(items)
-        families: Sequence[Family[Any]] = mine_images(
-            ImageRecord(str(n), own.content, "", "") for n, own in enumerate(examples)
-        )
-        small = [own.content.fitted(BASELINE_SIDE).pixels.ravel() / 255 for own in examples]
-        labels = np.unique([own.label for own in examples], return_inverse=True)[1]
-        appearance: Any = np.hstack([small, labels[:, None] == np.arange(labels.max() + 1)])
-    else:
-        appearance = texts = [medium.show(own.content)["text"] for own in examples]
-        families = mine_tokens([own.content for own in examples])
+    texts = [medium.show(own.content).get("text", "") for own in examples]
     cut = sum(bool(item.rest) for item, _ in items)
     return Sample(
         ids=[item.id for item, _ in items],
         members=[member for _, member in items],
         subjects=[Subject(query=asked.index[e], label=e.label, text=t) for e, t in zip(examples, texts, strict=True)],
-        families=families,
-        appearance=appearance,
+        families=medium.families([own.content for own in examples]),
+        appearance=medium.appearance(examples),
         model=job,
         base=None,
         exhibits=[exhibit, *medium.exhibits],
-        notices=[Notice(kind="records-cut", message=f"{cut} records are cut at the recipe's max_tokens.")] * bool(cut),
+        notices=[
+            *medium.notices,
+            *[Notice(kind="records-cut", message=f"{cut} records are cut at max_tokens.")] * bool(cut),
+        ],
     )
 
 
-def read_sample(request: Request) -> Sample:
-    return _classifier(request) if request.task in MEDIA else _language_model(request)
+SAMPLES: dict[TaskName, Callable[[Request], Sample]] = {
+    "causal_lm": _language_model,
+    "diffusion_lm": _language_model,
+    "text_classifier": _classifier,
+    "image_classifier": _classifier,
+}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from audit.frozen import Exhibit
 from audit.leakage.manifest import TransferShadow
-from audit.leakage.samples import Sample, tokenizer_of
+from audit.leakage.samples import Sample
 from families.dedup import survivors
 from families.errors import InputError
 from families.records import Fields, read_records
@@ -14,6 +14,7 @@ from families.sketches import text_batches
 from shadows.design import Shadow, digest, generator
 from shadows.jobs import Job
 from shadows.models.source import ModelSource
+from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe
 
@@ -27,7 +28,7 @@ def transfer_jobs(
     """Each shadow has records of its own, and its non-members are the others'. The last job is the base's."""
     assert sample.base and isinstance(sample.base.source, ModelSource)
     base = sample.base.source
-    tokenizer, records, size = tokenizer_of(base, None), read_records(corpus, fields), recipe.train_size
+    tokenizer, records, size = Tokenizer.of(base), read_records(corpus, fields), recipe.train_size
     tested = sample.base.query_set.queries
     length = max(map(len, tested))
     texts = [record.text for record in compress(records, survivors(text_batches(records, None)))]

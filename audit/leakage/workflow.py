@@ -10,7 +10,7 @@ from audit.leakage.analysis import MIN_SIDE, analyse
 from audit.leakage.guards import baseline, related
 from audit.leakage.manifest import LeakageManifest, Row
 from audit.leakage.results import LeakageResult
-from audit.leakage.samples import Request, Sample, read_sample
+from audit.leakage.samples import SAMPLES, Request, Sample
 from audit.leakage.transfer import transfer_jobs
 from audit.report.leakage_files import leakage_files
 from audit.runner import Runner, choose_task, open_store
@@ -18,7 +18,8 @@ from audit.scores.catalogue import LEARNED, NEED_BASE, score_names
 from families.errors import InputError
 from families.records import Fields
 from shadows.executors import Executor, Progress
-from shadows.recipe import ImageRecipe, Recipe, read_recipes
+from shadows.models.source import Trust
+from shadows.recipe import RECIPES, read_recipes
 
 SHOWN_RELATIVES = 8
 
@@ -70,6 +71,7 @@ def leakage(
     id_field: str = "id",
     label_field: str = "label",
     trust_remote_code: bool = False,
+    allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -78,7 +80,7 @@ def leakage(
     if fail_above is not None and not 0.5 <= fail_above <= 1:
         raise InputError(f"--fail-above is {fail_above}. Give an AUC from 0.5 to 1, such as 0.6.")
     chosen, folder = choose_task(task, model, Path(members)), RunFolder(Path(out))
-    kind = ImageRecipe if chosen == "image_classifier" else Recipe
+    kind = RECIPES[chosen]
     settings, *others = [kind()] if recipe is None else read_recipes(Path(recipe), kind)
     if others:
         raise InputError(f"{recipe}: has a list, and `leakage` takes one recipe. Give one value for each setting.")
@@ -90,15 +92,15 @@ def leakage(
         recipe=settings,
         scores=_scores(chosen, scores, base is not None),
         fields=Fields(text_field, id_field, label_field),
-        remote_code=trust_remote_code,
+        trust=Trust(trust_remote_code, allow_pickle),
     )
     if corpus and not (recipe and set(LEARNED) & set(request.scores)):
         raise InputError("--corpus is for shadow transfer, which needs a diffusion LM, --base, --recipe and xgboost.")
-    sample = read_sample(request)
+    sample = SAMPLES[chosen](request)
     rows, executor = _rows(sample, request), Executor.choose(sample.model.source, device, jobs)
     work, exhibits, transfer = [sample.model, *filter(None, [sample.base])], sample.exhibits, {}
-    if corpus and isinstance(settings, Recipe):
-        shadows, more, exhibit = transfer_jobs(sample, Path(corpus), executor.settle(settings), request.fields)
+    if corpus:
+        shadows, more, exhibit = transfer_jobs(sample, Path(corpus), executor.settle(request.recipe), request.fields)
         work, exhibits, transfer = work + more, [*exhibits, exhibit], {"shadows": shadows, "shadows_base": more[-1].key}
     with folder.locked():
         runner = Runner(executor.for_at_most(len(work)), open_store(folder, None, 0), progress)

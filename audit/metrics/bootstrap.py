@@ -58,12 +58,12 @@ class Resamples:
 
     @cached_property
     def cells(self) -> Values:
-        """(1 + resamples, blocks × targets). A cell's weights lie together in memory, since cells are gathered."""
-        return (self.blocks.T[:, None] * self.targets.T).reshape(-1, len(self.blocks)).copy().T
+        """(1 + resamples, blocks × targets)."""
+        return (self.blocks[:, :, None] * self.targets[:, None, :]).reshape(len(self.blocks), -1)
 
     def total(self, values: ArrayLike) -> Values:
         """The weighted sum of (blocks, targets) values."""
-        return ((self.blocks @ np.asarray(values, dtype=float)) * self.targets).sum(axis=1)
+        return ((self.targets @ np.asarray(values, dtype=float).T) * self.blocks).sum(axis=1)
 
     def mean(self, values: ArrayLike) -> Values:
         return self.total(values) / (self.blocks.sum(axis=1) * self.targets.sum(axis=1))

@@ -9,35 +9,36 @@ FPRS = (0.1, 0.01, 0.001)
 
 
 def _below(negative: Values, weights: Values) -> tuple[Values, Values]:
-    """The sorted negatives, and for each resample the share of them that lies before each place."""
-    order = negative.argsort(axis=None)
-    running = np.pad(weights[:, order].cumsum(axis=1), ((0, 0), (1, 0)))
-    with np.errstate(invalid="ignore"):  # a resample may hold none, and is then left out
-        return negative.ravel()[order], running / running[:, -1:]
+    """The sorted negatives, and for each resample the weight of those that lie before each place."""
+    order, running = negative.argsort(axis=None), np.zeros((len(weights), negative.size + 1))
+    weights.take(order, axis=1).cumsum(axis=1, out=running[:, 1:])
+    return negative.ravel()[order], running
 
 
-def _average(values: np.ndarray, weights: Values) -> Estimate:
-    with np.errstate(invalid="ignore"):
-        return Estimate.of((values * weights).sum(axis=1) / weights.sum(axis=1))
+def _average(values: np.ndarray, weights: Values, unit: np.ndarray) -> Estimate:
+    with np.errstate(invalid="ignore"):  # a resample may hold no record of one side, and is then left out
+        return Estimate.of(np.einsum("rv,rv->r", values, weights) / (weights.sum(axis=1) * unit))
 
 
 def weighted_auc(positive: Values, negative: Values, of_positive: Values, of_negative: Values) -> Estimate:
     """Weights are (1 + resamples, values). A tie counts half."""
     ordered, below = _below(negative, of_negative)
-    wins = below[:, ordered.searchsorted(positive.ravel(), "left")]
-    wins += below[:, ordered.searchsorted(positive.ravel(), "right")]
-    return _average(wins / 2, of_positive)
+    wins = below.take(ordered.searchsorted(positive.ravel(), "left"), axis=1)
+    wins += below.take(ordered.searchsorted(positive.ravel(), "right"), axis=1)
+    return _average(wins, of_positive, 2 * below[:, -1])
 
 
-def weighted_tpr(
-    fpr: float, positive: Values, negative: Values, of_positive: Values, of_negative: Values
-) -> Estimate | None:
-    """The best TPR whose FPR is at most `fpr`. None where not one false alarm in n would be allowed."""
-    if round(negative.size * fpr, 9) < 1:
-        return None
+def weighted_tprs(
+    positive: Values, negative: Values, of_positive: Values, of_negative: Values
+) -> dict[float, Estimate]:
+    """The best TPR at each of `FPRS` at which one false alarm in n would be allowed."""
     ordered, below = _below(negative, of_negative)
-    alarms = 1 - below[:, ordered.searchsorted(positive.ravel(), "left")]
-    return _average(alarms <= fpr + 1e-12, of_positive)
+    alarms = below[:, -1:] - below.take(ordered.searchsorted(positive.ravel(), "left"), axis=1)
+    return {
+        fpr: _average((alarms <= (fpr + 1e-12) * below[:, -1:]) & (below[:, -1:] > 0), of_positive, below[:, -1] > 0)
+        for fpr in FPRS
+        if round(negative.size * fpr, 9) >= 1
+    }
 
 
 def auc(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
@@ -45,8 +46,8 @@ def auc(positive: Values, negative: Values, resamples: Resamples) -> Estimate:
     return weighted_auc(positive, negative, *[resamples.cells] * 2)
 
 
-def tpr_at(fpr: float, positive: Values, negative: Values, resamples: Resamples) -> Estimate | None:
-    return weighted_tpr(fpr, positive, negative, *[resamples.cells] * 2)
+def tprs(positive: Values, negative: Values, resamples: Resamples) -> dict[float, Estimate]:
+    return weighted_tprs(positive, negative, *[resamples.cells] * 2)
 
 
 def _per_target(positive: Values, negative: Values, resamples: Resamples) -> Values:

@@ -15,14 +15,19 @@ CATALOGUES: dict[str, Mapping[str, Any]] = {
 }
 LEARNED = ("xgboost", "lightgbm", "mlp")  # on a diffusion LM's trajectory features
 NEED_BASE = {"ratio", "difference", "ez_mia", "wbc", "wbc_pro", "sama", *LEARNED}
-_READINGS = {"elbo": "elbo", "ratio": "elbo", "zlib": "elbo", "sama": "sama"} | dict.fromkeys(LEARNED, "trajectory")
+_LEARNED_OF = {"diffusion_lm": LEARNED}
+# The further pass that a score costs. Every score pays for the one under "".
+_READINGS_OF = {
+    "diffusion_lm": {"": "memorisation", "sama": "sama"}
+    | dict.fromkeys(("elbo", "ratio", "zlib"), "elbo")
+    | dict.fromkeys(LEARNED, "trajectory")
+}
 
 
 def score_names(task: str) -> list[str]:
-    return [*CATALOGUES[task], *LEARNED * (task == "diffusion_lm")]
+    return [*CATALOGUES[task], *_LEARNED_OF.get(task, ())]
 
 
 def readings(task: str, scores: Iterable[str]) -> tuple[str, ...]:
-    """The further passes that these scores cost a diffusion LM."""
-    needed = {"memorisation", *(_READINGS[name] for name in scores if name in _READINGS)}
-    return tuple(sorted(needed)) if task == "diffusion_lm" else ()
+    costs = _READINGS_OF.get(task, {})
+    return tuple(sorted({costs[name] for name in ("", *scores) if name in costs}))

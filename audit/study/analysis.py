@@ -13,6 +13,7 @@ from audit.calibrators.tails import null_size
 from audit.folder import RunFolder
 from audit.frozen import Notice
 from audit.metrics.bootstrap import Estimate, Resamples
+from audit.metrics.divergence import REMEDY
 from audit.metrics.separation import auc
 from audit.scores.catalogue import CATALOGUES, LEARNED, score_names
 from audit.scores.memorisation import MIN_SHADOW_GAP, too_little
@@ -21,7 +22,7 @@ from audit.study.manifest import Point, StudyArm, StudyManifest
 from audit.study.measures import advantages, at_threshold, rates, without_threshold
 from audit.study.results import ArmFinding, Finding, Metric, StudyResult
 from audit.study.scoring import ArmScores
-from audit.study.spec import DiffusionSpec, Spec
+from audit.study.spec import Spec
 from families.errors import InputError
 from families.files import file_sha256
 from shadows.design import World
@@ -182,8 +183,16 @@ def analyse(folder: RunFolder, changes: Mapping[str, Sequence[object]], own_scor
             if "memorisation_members" in finding.figures:
                 gap = finding.figures["memorisation_members"].value
                 warnings += too_little(gap, MIN_SHADOW_GAP, f"In the arm {finding.label!r}, the typical shadow")
-            if isinstance(spec, DiffusionSpec) and spec.ablation and "xgboost" in names:
+            if spec.ablation and "xgboost" in names:
                 metrics += analysis.ablation(finding.arm)
+        warnings += [
+            Notice(
+                kind="shadow-diverged",
+                message=f"In the arm {name!r}, {arm.diverged} shadows diverged. They are counted. {REMEDY}",
+            )
+            for name, arm in analysis.arms.items()
+            if arm.diverged
+        ]
         sizes = {
             "targets": min(int(arm.counted.sum()) for arm in analysis.arms.values()),
             "controls": spec.controls,

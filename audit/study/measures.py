@@ -4,7 +4,7 @@ import numpy as np
 
 from audit.calibrators.catalogue import Calibrated, Mode
 from audit.metrics.bootstrap import Estimate, Resamples, lr_plus, rate
-from audit.metrics.separation import FPRS, advantage, auc, effects, signed_advantage, tpr_at
+from audit.metrics.separation import advantage, auc, effects, signed_advantage, tprs
 from shadows.design import World
 
 PREVALENCES = (0.01, 0.1, 0.25, 0.5)
@@ -54,5 +54,5 @@ def without_threshold(calibrated: Calibrated, mode: Mode, resamples: Resamples) 
     }
     if mode is Mode.COMPOSITE:
         figures["auc_composite"] = auc(*sides)
-    figures |= {f"tpr_at_fpr_{fpr:g}": found for fpr in FPRS if (found := tpr_at(fpr, *sides))}
+    figures |= {f"tpr_at_fpr_{fpr:g}": found for fpr, found in tprs(*sides).items()}
     return figures | advantages(calibrated, resamples) | effects(calibrated.statistics, resamples)

@@ -9,7 +9,6 @@ from audit.preview import TOO_LARGE, Preview, best_bound
 from audit.runner import Runner
 from audit.study.file import Swept
 from audit.study.material import MATERIALS
-from audit.study.material.base import base_of
 from audit.study.spec import Spec
 from families.errors import InputError
 from shadows.cost import Workload, measured_seconds, space
@@ -78,7 +77,7 @@ def preview_study(path: Path, studies: Sequence[tuple[Swept, Spec]], runner: Run
     cost: dict[str, float] = {}
     try:
         rooms = [
-            space(s.task, base_of(s, path), s.recipe, count, sum(n * asked for _, n, asked in _shadows(s)), weights_gb)
+            space(s.task, s.base_name(path), s.recipe, count, sum(n * asked for _, n, asked in _shadows(s)), weights_gb)
             for s, count in zip(specs, counts, strict=True)
         ]
         cost = {"memory_bytes": max(r.memory_bytes for r in rooms), "disk_bytes": sum(r.disk_bytes for r in rooms)}

@@ -7,6 +7,7 @@ import numpy as np
 
 from audit.calibrators.catalogue import Scores
 from audit.calibrators.tails import Values
+from audit.metrics.divergence import diverged
 from audit.scores.catalogue import CATALOGUES
 from audit.scores.readers import READERS, LogitReader, Subject, TokenReader
 from audit.study.manifest import Point, StudyArm
@@ -60,6 +61,7 @@ class ArmScores:
             "accuracy": population.accuracy(),
             "held_out_loss": -population.score(CATALOGUES[point.spec.task]["loss"]),
         }
+        self.diverged = diverged(utility["held_out_loss"].mean(axis=1))
         # (evaluation blocks, population)
         self.utility = {k: self._by_block(own).mean(axis=1)[self._roles == "evaluation"] for k, own in utility.items()}
 

@@ -1,6 +1,7 @@
 """A study's settings."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
@@ -9,6 +10,7 @@ from audit.calibrators.catalogue import CALIBRATORS
 from audit.scores.catalogue import readings, score_names
 from families.errors import InputError
 from families.variants.images import VIEWS
+from shadows.models.source import ModelSource, Trust, find_base
 from shadows.recipe import ImageRecipe, Recipe, Training
 from shadows.settings import Settings
 from shadows.tasks import TaskName
@@ -112,6 +114,7 @@ class Spec(Settings):
     alphas: Annotated[list[Annotated[float, Field(ge=1e-6, le=0.5)]], Field(min_length=1)] = [0.05, 0.01]
     scores: list[str] = []
     calibrators: list[str] = []
+    ablation: bool = False  # of the score xgboost's features, with the conditions of shadow transfer
     bands: list[Share] = []
     transfers: list[Annotated[list[str], Pair]] = []
     blocks: Blocks = Blocks()
@@ -140,11 +143,21 @@ class Spec(Settings):
         ):
             if unknown := [name for name in names if name not in known]:
                 raise ValueError(f"{key}: {unknown[0]!r} is unknown to this task. Choose from {', '.join(known)}")
+        if self.ablation and "xgboost" not in score_names(self.task):
+            raise ValueError("ablation is for the score xgboost, which this task lacks. Remove it")
         if lacking := [name for name in self.scores if name in self.unsupported_scores]:
             raise ValueError(f"The score {lacking[0]!r} needs {self.unsupported_scores[lacking[0]]}")
         for arm in self.arms:
             self.recipe_of(arm)
         return self
+
+    def base_name(self, path: Path) -> str:
+        """A folder beside the study file, or else a name."""
+        return str(path.parent / self.base) if (path.parent / self.base).is_dir() else self.base
+
+    def source(self, path: Path, trust: Trust) -> ModelSource | None:
+        """The pretrained model that shadows start from, if they do."""
+        return None
 
     def recipe_of(self, arm: ArmSpec) -> Training:
         if shared := sorted(arm.recipe.keys() & {*self.recipe.FIXED_KEYS - {"width", "norm"}, "train_size"}):
@@ -191,6 +204,9 @@ class TextSpec(Spec):
     recipe: Recipe = Recipe()
     arms: list[TextArm] = [TextArm(name="natural")]
 
+    def source(self, path: Path, trust: Trust) -> ModelSource:
+        return find_base(self.base_name(path), self.task, trust)
+
     @property
     def readings(self) -> tuple[str, ...]:
         return ()
@@ -225,7 +241,6 @@ class CausalSpec(TextSpec):
 
 class DiffusionSpec(TextSpec):
     task: Literal["diffusion_lm"]
-    ablation: bool = False  # of XGBoost's features, with the conditions of shadow transfer
     asked: list[str] | None = None  # the scores that the models' readings serve; by default those under `scores`
 
     @property

@@ -11,13 +11,11 @@ from audit.scores.classifier import ClassifierScore
 from audit.scores.text import Score
 from audit.study.analysis import analyse, check_own_scores
 from audit.study.file import read_study
-from audit.study.material.base import base_of
 from audit.study.preview import preview_study
 from audit.study.results import StudyResult
 from audit.study.run import run_study
-from audit.study.spec import TextSpec
 from shadows.executors import Executor, Progress
-from shadows.models.source import find_model
+from shadows.models.source import Trust
 from shadows.store import DEFAULT_WEIGHTS_GB, Store
 
 
@@ -27,6 +25,7 @@ def study(
     out: str | Path,
     own_scores: Mapping[str, Score | ClassifierScore] | None = None,
     trust_remote_code: bool = False,
+    allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
     ray: str | None = None,
@@ -38,12 +37,10 @@ def study(
     path, folder = Path(spec), RunFolder(Path(out))
     studies = read_study(path)
     check_own_scores(own_scores or {})
-    first = studies[0][1]
-    executor = Executor.choose(
-        find_model(base_of(first, path)) if isinstance(first, TextSpec) else None, device, jobs, ray
-    )
+    trust = Trust(trust_remote_code, allow_pickle)
+    executor = Executor.choose(studies[0][1].source(path, trust), device, jobs, ray)
     with folder.locked():
-        runner = Runner(executor, open_store(folder, store, keep_weights_gb), progress, trust_remote_code)
+        runner = Runner(executor, open_store(folder, store, keep_weights_gb), progress, trust)
         run_study(path, studies, folder, runner)
         result = analyse(folder, {}, own_scores or {})
         folder.publish(study_files(result))
@@ -51,10 +48,19 @@ def study(
 
 
 def plan_study(
-    *, spec: str | Path, device: str = "auto", jobs: int | None = None, keep_weights_gb: float = DEFAULT_WEIGHTS_GB
+    *,
+    spec: str | Path,
+    trust_remote_code: bool = False,
+    allow_pickle: bool = False,
+    device: str = "auto",
+    jobs: int | None = None,
+    keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
     """What the study would cost and could show. Trains only a probe of some seconds, and writes nothing."""
     studies, unused = read_study(Path(spec)), Store(Path())
     return preview_study(
-        Path(spec), studies, Runner(Executor.choose(None, device, jobs), unused, None), keep_weights_gb
+        Path(spec),
+        studies,
+        Runner(Executor.choose(None, device, jobs), unused, None, Trust(trust_remote_code, allow_pickle)),
+        keep_weights_gb,
     )

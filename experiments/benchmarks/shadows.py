@@ -73,7 +73,7 @@ def _operations_per_second(precision: str, device: str) -> float:
 
 def _limit(executor: Executor, work: Work) -> float:
     """If only the weights' products took time: training at the fastest precision's rate, and scoring at float32's."""
-    model = load_causal_lm(find_model(work.base).folder)
+    model = load_causal_lm(find_model(work.base))
     tables = (model.get_input_embeddings().weight, getattr(model.base_model, "wpe", torch.nn.Embedding(0, 0)).weight)
     body = sum(own.numel() for own in model.base_model.parameters() if own.ndim > 1) - sum(map(torch.numel, tables))
     forward = 2 * (body + model.get_output_embeddings().weight.numel()) * (work.recipe.max_tokens - 1)

@@ -10,10 +10,11 @@ from typing import Any
 
 from families.errors import InputError
 from families.files import visible_files, writing
+from families.records.documents import MAX_RECORD_CHARACTERS
 from families.records.formats import READERS, Row, fold, format_of
 from families.records.writers import WRITERS
 
-MAX_RECORD_CHARACTERS, MAX_ID_CHARACTERS = 10_000_000, 4096
+MAX_ID_CHARACTERS = 4096
 MAX_RECORDS = 20_000_000
 MAX_HELD_RECORDS, MAX_HELD_CHARACTERS = 2_000_000, 4_000_000_000  # of a collection that is kept in memory
 BATCH_CHARACTERS = 2**18
@@ -47,7 +48,7 @@ class Collection:
     def _placed(self) -> Iterator[tuple[str, Record]]:
         """A record without an id is named by its position."""
         path, is_folder = self._path, self._path.is_dir()
-        for file in _files(path):
+        for file in record_files(path):
             name, prefix = file.relative_to(path).as_posix() if is_folder else file.name, str(file)
             name = name.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
             for number, (place, row) in enumerate(READERS[format_of(file)](file, self._fields.text), start=1):
@@ -148,7 +149,7 @@ def labels_of(records: Sequence[Record], fields: Fields, source: str) -> list[tu
     return labels
 
 
-def _files(path: Path) -> Iterator[Path]:
+def record_files(path: Path) -> Iterator[Path]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder. Check the path.")
     for file in visible_files(path) if path.is_dir() else [path]:

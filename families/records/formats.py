@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, islice
@@ -10,15 +9,18 @@ from pathlib import Path
 from typing import Any
 
 from families.errors import InputError
-from families.files import MAX_LINE_BYTES, check_inflation, each_line, read_bytes, read_text
+from families.files import check_inflation, each_line, read_bytes, read_text
+from families.records.documents import DOCUMENTS, MAX_RECORD_CHARACTERS, read_document
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each with its place in the file; none if the file is the record
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 30
-MAX_JSON_BYTES, MAX_TEXT_BYTES = 512 * 2**20, 64 * 2**20  # these formats cannot be read a record at a time
-PARQUET_BATCH_ROWS = 1024
+MAX_JSON_BYTES = 512 * 2**20  # it cannot be read a record at a time
+MAX_NESTING = 100
+PARQUET_BATCH_ROWS = 16  # a dictionary's entry is stored once, and unpacked for each row
+_TOO_DEEP = f"is nested past the limit of {MAX_NESTING} levels. Flatten the record."
 
 
 def format_of(path: Path) -> str:
@@ -46,7 +48,7 @@ def _parse_json(text: str, path: Path, first_line: int, remedy: str) -> Any:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise InputError(f"{path}, {place}: not valid JSON ({error.msg}). {remedy}") from error
     except RecursionError as error:
-        raise InputError(f"{path}, from line {first_line}: is nested past the limit. Flatten the record.") from error
+        raise InputError(f"{path}, from line {first_line}: {_TOO_DEEP}") from error
     except ValueError as error:
         raise InputError(f"{path}, from line {first_line}: unusable JSON ({error}). {remedy}") from error
 
@@ -56,7 +58,12 @@ def _json_row(value: Any, path: Path, place: str, text_field: str) -> tuple[str,
         return place, {text_field: value}
     if not isinstance(value, dict):
         raise InputError(f'{path}, {place}: not a record. Write each as an object, such as {{"{text_field}": "..."}}.')
-    return place, value
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        inner = (own.values() if isinstance(own, dict) else own for own in level)
+        if not (level := [one for own in inner for one in own if isinstance(one, dict | list)]):
+            return place, value
+    raise InputError(f"{path}, {place}: {_TOO_DEEP}")
 
 
 def _read_json_lines(path: Path, text_field: str) -> Rows:
@@ -100,7 +107,7 @@ def _read_table(path: Path, text_field: str, *, usual: str) -> Rows:
     head = list(islice(lines, HEADER_SEARCH_LINES))
     if len(head) < HEADER_SEARCH_LINES and not any(map(str.strip, head)):
         return
-    csv.field_size_limit(2 * MAX_LINE_BYTES)  # the default refuses a field of 131,072 characters
+    csv.field_size_limit(2 * MAX_RECORD_CHARACTERS)  # the default refuses a field of 131,072 characters
     separator, index = _find_header(head, path, text_field, usual)
     cells = next(islice(csv.reader(head, delimiter=separator), index, None))
     # A model sees a leading space, so one is dropped only where the header shows that it belongs to the separator.
@@ -137,7 +144,7 @@ def _read_parquet(path: Path, text_field: str) -> Rows:
         file, number, size = pq.ParquetFile(source, buffer_size=2**20, pre_buffer=False), 0, 0
         check_inflation(path, sum(file.metadata.row_group(n).total_byte_size for n in range(file.num_row_groups)))
         for batch in file.iter_batches(PARQUET_BATCH_ROWS):
-            check_inflation(path, size := size + batch.nbytes)  # a dictionary's entry is stored once
+            check_inflation(path, size := size + batch.nbytes)
             for row in batch.to_pylist():
                 yield f"row {(number := number + 1)}", row
     except (pa.ArrowException, OSError, ValueError) as error:
@@ -145,8 +152,7 @@ def _read_parquet(path: Path, text_field: str) -> Rows:
 
 
 def _read_document(path: Path, text_field: str) -> Rows:
-    # Editors choose the line ends and add a last one; neither is the author's text.
-    yield "", {text_field: re.sub(r"\r\n?", "\n", read_text(path, MAX_TEXT_BYTES)).strip()}
+    yield "", {text_field: read_document(path, format_of(path))}
 
 
 READERS: dict[str, Callable[[Path, str], Rows]] = {
@@ -156,5 +162,5 @@ READERS: dict[str, Callable[[Path, str], Rows]] = {
     ".csv": partial(_read_table, usual=","),
     ".tsv": partial(_read_table, usual="\t"),
     ".parquet": _read_parquet,
-    ".txt": _read_document,
+    **dict.fromkeys(DOCUMENTS, _read_document),
 }

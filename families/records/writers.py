@@ -9,7 +9,9 @@ from itertools import islice
 from typing import Any
 
 from families.errors import InputError
-from families.records.formats import PARQUET_BATCH_ROWS, Row
+from families.records.formats import Row
+
+PARQUET_BATCH_ROWS = 4096
 
 EachRow = Callable[[], Iterator[Row]]
 

@@ -9,7 +9,7 @@ from shadows.observations import Arrays
 
 def summarise(tiles: Iterable[torch.Tensor], labels: torch.Tensor, *, moments: bool) -> Arrays:
     """`tiles` are the (positions, vocabulary) logits, cut along the vocabulary. They are overwritten."""
-    own = torch.zeros(len(labels), device=labels.device)
+    own = torch.zeros(len(labels), dtype=torch.float32, device=labels.device)
     best, rivals = torch.full_like(own, -torch.inf), torch.zeros_like(labels)
     tops, sums, start, lowest = [], [], 0, torch.finfo().min
     for tile in tiles:

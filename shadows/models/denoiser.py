@@ -83,11 +83,10 @@ def _mask_token(source: ModelSource, config: Any) -> int:
 
 @torch.no_grad()
 def load_denoiser(source: ModelSource) -> Model:
-    config = load_config(source.folder, source.remote_code)
+    config = load_config(source.folder, source.trust.code)
     # Only eager attention gives its weights.
-    options = {"attn_implementation": "eager", "trust_remote_code": source.remote_code}
-    model, missing = load_pretrained(kind_of(config), source.folder, "a masked or causal LM", **options)
-    check_whole(source.folder, missing)
+    model, missing = load_pretrained(kind_of(config), source, "a masked or causal LM", attn_implementation="eager")
+    check_whole(source, missing)
     model.config.mask_token_id = mask = _mask_token(source, config)
     if mask >= (known := len(model.get_input_embeddings().weight)):
         model.resize_token_embeddings(mask + 1, mean_resizing=False)

@@ -9,7 +9,7 @@ from typing import Self
 from families.errors import InputError
 from families.passages import Frame
 from families.shingles import Tokens
-from shadows.models.source import TOKENIZER_FILES, ModelSource, model_folder
+from shadows.models.source import SETTINGS_FILES, ModelSource, model_folder
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
 _BATCH_TEXTS = 1024
@@ -21,7 +21,7 @@ def has_tokenizer(folder: Path) -> bool:
 
 class Tokenizer:
     def __init__(self, name: str, remote_code: bool = False) -> None:
-        folder = model_folder(name, TOKENIZER_FILES)
+        folder = model_folder(name, SETTINGS_FILES)
         # Without these files transformers may build a tokenizer that turns every text into no tokens.
         if not has_tokenizer(folder):
             raise InputError(f"{name}: has no tokenizer files. Save the tokenizer there with save_pretrained.")
@@ -36,7 +36,8 @@ class Tokenizer:
 
     @classmethod
     def of(cls, source: ModelSource) -> Self:
-        return cls(str(source.folder), source.remote_code)
+        own = source.adapter if source.adapter and has_tokenizer(source.adapter) else source.folder
+        return cls(str(own), source.trust.code)
 
     def __call__(self, texts: Sequence[str]) -> list[Tokens]:
         batches = (list(texts[start : start + _BATCH_TEXTS]) for start in range(0, len(texts), _BATCH_TEXTS))

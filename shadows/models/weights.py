@@ -1,8 +1,28 @@
-"""What training changes in a model."""
+"""Weights: in files, and what training changes of them."""
+
+from pathlib import Path
+from pickle import UnpicklingError
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 
+from families.errors import InputError
+from shadows.models.source import NO_PICKLES, Trust
 from shadows.observations import Arrays
+
+
+def read_weights(path: Path, trust: Trust) -> dict[str, torch.Tensor]:
+    """Even where pickles are allowed, torch builds nothing from them but tensors."""
+    pickled = trust.pickles and path.suffix.lower() != ".safetensors"
+    try:
+        weights = torch.load(path, "cpu", weights_only=True) if pickled else load_file(path)
+    except (OSError, EOFError, RuntimeError, SafetensorError, UnpicklingError) as error:
+        cause, remedy = str(error).partition("\n")[0], "Save it again." if pickled else NO_PICKLES
+        raise InputError(f"{path}: is not a whole file of weights ({cause}). {remedy}") from error
+    if not isinstance(weights, dict) or not all(isinstance(own, torch.Tensor) for own in weights.values()):
+        raise InputError(f"{path}: holds more than weights. Save the model's state_dict() alone.")
+    return weights
 
 
 def trained_weights(model: torch.nn.Module) -> Arrays:

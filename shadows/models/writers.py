@@ -6,10 +6,9 @@ from typing import Any
 import torch
 import transformers
 
-from families.errors import InputError
 from shadows.design import generator
-from shadows.models.loading import SAFE_LOADING
-from shadows.models.source import find_model
+from shadows.models.loading import load_pretrained
+from shadows.models.source import find_base
 from shadows.models.tokenizer import Tokenizer
 
 PARAPHRASE_PROMPT = "Rewrite this text in other words, and keep all of its facts:\n\n{}"
@@ -18,11 +17,7 @@ NEIGHBOUR_DROPOUT = 0.7
 
 
 def _load(kind: Any, name: str, what: str, device: str) -> tuple[Any, Any]:
-    transformers.logging.disable_progress_bar()
-    try:
-        model = kind.from_pretrained(find_model(name).folder, **SAFE_LOADING)
-    except ValueError as error:
-        raise InputError(f"{name}: is not {what}. Name one in the study file.") from error
+    model, _ = load_pretrained(kind, find_base(name), what)
     return model.to(device).eval(), Tokenizer(name).pretrained
 
 

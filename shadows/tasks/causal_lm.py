@@ -30,7 +30,7 @@ OBSERVE_BATCH_TOKENS, OBSERVE_POSITIONS = (1024, 4096), (256, 4096)  # on a CPU,
 @lru_cache(maxsize=1)
 def _pristine(source: ModelSource) -> Model:
     """Loaded once in each process, and only ever copied."""
-    return load_causal_lm(source.folder)
+    return load_causal_lm(source)
 
 
 def size(base: str, recipe: Recipe) -> int:

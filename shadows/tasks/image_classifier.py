@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from families.errors import InputError
 from families.images import Image
@@ -17,6 +15,7 @@ from shadows.engine.resident import Resident
 from shadows.engine.stacked import NotStackable, capturable_autocast, fit_stacked
 from shadows.models.networks import build
 from shadows.models.source import Network
+from shadows.models.weights import read_weights
 from shadows.observations import Logits, QuerySet
 from shadows.recipe import ImageRecipe
 from shadows.tasks.classifier import observed
@@ -44,13 +43,7 @@ def check_fits(source: Network, recipe: ImageRecipe, shape: Sequence[int]) -> No
 
 
 def _load(model: torch.nn.Module, path: Path, source: Network) -> None:
-    try:
-        weights = load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise InputError(
-            f"{path}: is not a whole safetensors file ({error}). Pickled weights can run code and are not opened; "
-            "save the state dict with safetensors.torch.save_file."
-        ) from error
+    weights = read_weights(path, source.trust)
     for wrapper in WRAPPERS * 2:
         weights = {name.removeprefix(wrapper): values for name, values in weights.items()}
     own = {name: tuple(values.shape) for name, values in model.state_dict().items()}

@@ -26,7 +26,7 @@ def size(base: str, recipe: Recipe) -> int:
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
     """With a recipe, the backbone under a head of random weights. With none, the classifier as it was saved."""
     torch.manual_seed(seed)
-    model = load_classifier(source.folder, source.classes, new_head=recipe is not None)
+    model = load_classifier(source, new_head=recipe is not None)
     return prepared(model, AutoModelForSequenceClassification, recipe, source.name).to(device).eval()
 
 

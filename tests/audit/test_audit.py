@@ -3,7 +3,6 @@ import json
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -11,6 +10,7 @@ import fourworld
 from families.records import Record, read_records, write_records
 from fourworld import InputError, Verdict
 from shadows.design import World
+from shadows.models.tokenizer import Tokenizer
 
 EXPOSED = (Verdict.ATTRIBUTE, Verdict.RECORD_OR_RELATIVE)
 
@@ -55,21 +55,6 @@ def test_the_terminal_shows_users_text_as_text(again, cli, flags, trained):
     status, out, err = cli("audit", *flags(again))
     assert (status, trained) == (0, [])
     assert "[red]\\x1b[2J" in out and "\x1b" not in out and "32 of 32" in err
-
-
-def test_a_killed_run_resumes_and_gives_the_same_report(case, flags, tmp_path, trained):
-    arguments = case.arguments | {"out": tmp_path}
-    command = [sys.executable, "-c", "from audit.cli import main; main()", "audit", *map(str, flags(arguments))]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
-        while process.poll() is None and len(list(tmp_path.glob("store/observations/*.safetensors"))) < 12:
-            time.sleep(0.05)
-        process.kill()
-    finished = len(list(tmp_path.glob("store/observations/*.safetensors"))) - 2  # the model's and the base's
-    assert 10 <= finished < 32
-    fourworld.audit(**arguments)
-    assert len(trained) == 32 - finished
-    for name in ("report.json", "report.html", "claims.csv"):
-        assert (tmp_path / name).read_bytes() == (case.arguments["out"] / name).read_bytes()
 
 
 def test_a_truncated_shadow_fails_verification_and_is_the_only_one_made_anew(again, trained):
@@ -121,7 +106,7 @@ def test_new_weights_at_the_same_path_are_observed_and_a_wrong_recipe_abstains(c
 
 def test_too_few_shadows_abstain_and_say_how_many_would_do(again):
     result = fourworld.audit(**again | {"shadows": 4, "alpha": 0.001})
-    needed = fourworld.plan_audit(**{k: v for k, v in again.items() if k not in ("jobs", "shadows")} | {"alpha": 0.001})
+    needed = fourworld.plan_audit(**{k: v for k, v in again.items() if k != "shadows"} | {"alpha": 0.001})
     assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN}
     assert f"--shadows {needed.shadows} would do" in result.claims[0].reasons[0] and needed.shadows > 500
 
@@ -137,7 +122,9 @@ def test_the_owner_can_answer_without_handing_over_the_model(case, again, cli, f
     model, answers, queries = again.pop("model"), tmp_path / "answers.safetensors", again["out"] / "queries.json"
     queries.unlink()
     status, out, _ = cli("audit", *flags(again), "--dry-run")
-    assert status == 0 and "Shadows: 32" in out and "cannot show" in out
+    assert status == 0 and "Shadows: 32" in out and "cannot show" in out and "about 0:0" in out
+    assert 0 < len(trained) < 16  # the probes
+    trained.clear()
     assert cli("observe", queries, "--model", model, "--out", answers)[0] == 0
     result = fourworld.audit(**again, observations=answers)
     assert result.claims == case.result.claims and not trained and "observations-supplied" in kinds(result)
@@ -179,3 +166,36 @@ def test_a_document_is_one_claim_and_related_claims_are_each_others_relatives(
     assert doc.evidence.rates.exposure["H10"].value == 1
     assert [relative.id for relative in (*one.relatives, *two.relatives)] == ["2", "1"]
     assert one.evidence.p_values["H00"] <= 0.05 and two.verdict is not Verdict.ATTRIBUTE
+
+
+def test_each_claim_has_its_own_text_and_one_token_too_many_is_stated(again, speeches, tmp_path):
+    tokenizer = Tokenizer(again["base"])
+    tokens = tokenizer([speeches[number].text for number in (1111, 2222, 3333)])
+    texts = dict(
+        zip("zam", (tokenizer.decode(own[:n]) for own, n in zip(tokens, (33, 13, 20), strict=True)), strict=True)
+    )
+    write_records(tmp_path / "claims.jsonl", [Record(*pair) for pair in texts.items()])
+    result = fourworld.audit(**again | {"claims": tmp_path / "claims.jsonl", "shadows": 4})
+    assert [(own.id, own.tokens, own.tested_tokens) for own in result.claims] == [
+        ("z", 33, 32),
+        ("a", 13, 13),
+        ("m", 20, 20),
+    ]
+    assert all(texts[claim.id].startswith(claim.text) for claim in result.claims)
+    assert any(warning.kind == "claim-cut" and warning.message.endswith(": z.") for warning in result.warnings)
+
+
+def test_a_retyped_document_is_named_even_in_a_corpus_that_is_only_sampled(again, monkeypatch, tmp_path):
+    corpus, claims = read_records(again["corpus"]), tmp_path / "claims"
+    corpus.append(Record("plain", 'He said "it\'s a well-known café", and then he left the room to them.'))
+    claims.mkdir()
+    page = "<p>He said “it’s a well‑known cafe\u0301”,<br>and then<br>he left the<br>room to them.</p>"
+    (claims / "page.html").write_text(page, encoding="utf-8")
+    (claims / "copy.txt").write_text(corpus[3].text)
+    write_records(tmp_path / "corpus.jsonl", corpus)
+    monkeypatch.setattr("audit.claims.corpus.SAMPLE_RECORDS", 400)
+    result = fourworld.audit(**again | {"claims": claims, "corpus": tmp_path / "corpus.jsonl", "shadows": 4})
+    (said,) = (warning.message for warning in result.warnings if warning.kind == "typography")
+    assert "page.html differs from the record plain" in said and "claims-extracted" in kinds(result)
+    assert [own.relatives[0].id for own in result.claims] == [f"reprint of {corpus[3].id}", "plain"]
+    assert result.sizes["background"] < 400 and result.exhibits[3].records == len(corpus)

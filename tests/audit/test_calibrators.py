@@ -7,7 +7,7 @@ from scipy.stats import binom, norm
 from audit.calibrators.catalogue import CALIBRATORS, Calibrated, Mode, Scores
 from audit.calibrators.tails import holm, null_size, predictive_p, rank_p, threshold
 from audit.metrics.bootstrap import Resamples, rate
-from audit.metrics.separation import tpr_at
+from audit.metrics.separation import tprs
 from audit.study.measures import at_threshold, without_threshold
 from shadows.design import World
 
@@ -119,5 +119,5 @@ def test_no_error_is_not_a_zero_error_rate():
 
 def test_a_tpr_beyond_n_is_not_given():
     scores, resamples = np.arange(50.0).reshape(5, 10), Resamples.draw(5, np.arange(10))
-    assert tpr_at(0.001, scores + 9.5, scores, resamples) is None
-    assert tpr_at(0.1, scores + 9.5, scores, resamples).value == pytest.approx(15 / 50)
+    assert list(tprs(scores + 9.5, scores, resamples)) == [0.1]
+    assert tprs(scores + 9.5, scores, resamples)[0.1].value == pytest.approx(15 / 50)

@@ -58,7 +58,8 @@ def case(pixels, tmp_path_factory):
 
 def test_an_ordinary_audit_takes_a_shifted_image_for_the_claim_and_ours_does_not(case):
     claims = {world: [claim for claim in case.result.claims if case.truth[claim.id] is world] for world in World}
-    assert sum(claim.evidence.ordinary.flagged for claim in claims[World.H01]) >= 2
+    held_out = case.result.pooled.rates
+    assert held_out.ordinary["H01"].low > 0.05 >= held_out.attribute["H01"].value
     assert sum(claim.verdict is Verdict.ATTRIBUTE for claim in claims[World.H00] + claims[World.H01]) <= 1
     assert sum(claim.verdict.exposed for claim in claims[World.H10] + claims[World.H11]) >= 8
     assert fourworld.verify(folder=case.arguments["out"]).files

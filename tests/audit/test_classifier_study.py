@@ -76,7 +76,7 @@ def test_discovery_has_shadows_of_its_own(ran):
     (point,) = json.loads((ran[0] / "manifest.json").read_text())["points"]
     measured = {key for arm in point["arms"] for block in arm["blocks"] for key in block["observations"]}
     assert measured.isdisjoint(point["discovery"][0]["observations"]) and len(point["vulnerable"]) == 8
-    assert ran[1].shadows == fourworld.plan_study(spec=ran[0] / "study.toml").shadows == 4 + 12 + 20
+    assert ran[1].shadows == fourworld.plan_study(spec=ran[0] / "study.toml", jobs=1).shadows == 4 + 12 + 20
 
 
 def test_the_report_shows_utility_beside_leakage(ran, browser):

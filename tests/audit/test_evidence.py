@@ -11,7 +11,7 @@ from audit.claims.evidence.examination import Examination
 from audit.claims.evidence.group import Group
 from audit.claims.evidence.readings import Layout, Readings, Shadows
 from audit.claims.evidence.rivals import rivals
-from audit.claims.wording import rule
+from audit.claims.wording import rule, text_subject
 from audit.verdict import Verdict
 from shadows.design import World
 from shadows.observations import Observation
@@ -73,7 +73,8 @@ def group():
 def rulings(group, world, arm, seed=1, shift=0.0, **fields):
     examination = Examination(group, read(np.random.default_rng(seed), [world] * TARGETS, [arm] * TARGETS, shift))
     claim = Claim(id="c", tokens=TOKENS + 1, pieces=("x",) * (TOKENS + 1), target=0).model_copy(update=fields)
-    return [rule(claim, examination.evidence(claim, place, ()), ALPHA, []) for place in range(TARGETS)]
+    found = (examination.evidence(claim, place, ()) for place in range(TARGETS))
+    return [rule(text_subject(claim, own), claim.copies, claim.twins, own, ALPHA, []) for own in found]
 
 
 def share(group, world, arm, verdict):

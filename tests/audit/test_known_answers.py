@@ -18,8 +18,8 @@ from audit.scores.classifier import CLASSIFIER_SCORES, Prediction
 from audit.scores.text import SCORES, Answer
 from shadows.design import World
 from shadows.engine import trajectory
+from shadows.engine.summary import summarise
 from shadows.masks import sama_counts
-from shadows.tasks.causal_lm import summarise
 from shadows.tasks.diffusion_lm import weighted_losses
 
 CASES = json.loads(Path(__file__).with_name("known_answers.json").read_text())
@@ -94,8 +94,8 @@ def compute(method, given):
     worlds = np.array([given.get(world.name, []) for world in World][: 2 if method == "worst_case" else 4]).T[..., None]
     match method:
         case "token_observations":
-            logits = torch.tensor(given["logits"], dtype=torch.float64)
-            found = summarise(logits, torch.tensor(given["next_tokens"]), moments=True)
+            logits = torch.tensor(given["logits"], dtype=torch.float32)
+            found = summarise([logits], torch.tensor(given["next_tokens"]), moments=True)
             return found | {"is_top": found["log_probs"] >= found["rival_log_probs"]}
         case "lira_online" | "lira_offline":
             tables = with_queries(given, "observed", *(side for side in ("in", "out") if side in given))

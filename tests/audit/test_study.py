@@ -41,7 +41,7 @@ def test_it_names_false_attribution_and_writes_the_tidy_table(ran):
     folder, result = ran
     (finding,) = result.findings
     assert "false attribution" in finding.finding and finding.figures["rate_h00"].value < 0.25
-    assert result.shadows == fourworld.plan_study(spec=folder / "study.toml").shadows == 32
+    assert result.shadows == fourworld.plan_study(spec=folder / "study.toml", jobs=1).shadows == 32
     with (folder / "out" / "metrics.csv").open(newline="", encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert list(rows[0]) == ["arm", "score", "calibrator", "mode", "alpha", "metric", "value", "low", "high"]
@@ -96,7 +96,7 @@ def test_a_bad_study_file_is_refused_before_training(ran, cli, trained, tmp_path
 
 def test_a_dry_run_says_that_the_families_do_not_fit(ran, cli, tmp_path):
     (tmp_path / "small.toml").write_text((ran[0] / "study.toml").read_text().replace("size = 48", "size = 8"))
-    status, out, _ = cli("study", tmp_path / "small.toml", "--dry-run")
+    status, out, _ = cli("study", tmp_path / "small.toml", "--dry-run", "--jobs", 1)
     assert status == 0 and "Shadows: 32" in out and "do not fit in train_size = 8" in out
 
 

@@ -63,7 +63,10 @@ def test_fields_can_be_renamed(tmp_path):
         ("r.csv", "text\ncafé".encode("cp1252"), "line 2: the encoding is not UTF-8"),
         ("r.csv", b"id,text\n1,red, fox", "line 2: has more cells"),
         ("r.parquet", b"PAR1", "not a whole Parquet file"),
-        ("r.docx", b"PK", "not a format"),
+        ("r.doc", b"PK", "not a format"),
+        ("r.docx", b"PK", "not a whole .docx"),
+        ("r.pdf", b"%PDF-1.7", "not a whole .pdf"),
+        ("r.html", b"<p>a</p>" + b"<div>" * 300 + b"deep", "past a limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -18,7 +18,7 @@ from shadows.design import Shadow
 from shadows.engine.plain import record_losses
 from shadows.engine.privacy import PrivatePath, account
 from shadows.engine.resident import Resident
-from shadows.jobs import Job, run_job
+from shadows.jobs import Job, Stack, run_stack
 from shadows.models.source import Network, find_model
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
@@ -44,9 +44,8 @@ def backbone(request, tmp_path_factory):
 
 
 def logits(source, records, recipe, validation=(), weights=None):
-    observation, trained = run_job(
-        Job(source, QuerySet(records), recipe, Shadow(records, 0, validation)), "cpu", weights, 1e9
-    )
+    job = Job(source, QuerySet(records), recipe, Shadow(records, 0, validation))
+    [(observation, trained)] = run_stack(Stack([job], weights, 1e9), "cpu")
     return observation["logits"], trained
 
 

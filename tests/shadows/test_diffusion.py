@@ -9,7 +9,7 @@ import transformers
 from families.errors import InputError
 from shadows import masks
 from shadows.design import Shadow
-from shadows.models.source import find_model, saved_task
+from shadows.models.source import Trust, find_model, saved_task
 from shadows.observations import QuerySet
 from shadows.recipe import Lora, Privacy, Recipe
 from shadows.tasks import diffusion_lm
@@ -112,7 +112,7 @@ def test_a_models_own_code_runs_only_on_request(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="--trust-remote-code"):
         diffusion_lm.start(find_model(str(folder), "diffusion_lm"), None, 0, "cpu")
     assert not witness.exists()
-    sources, recipe, found = (plain, find_model(str(folder), "diffusion_lm", True)), Recipe(dropout=0.0), []
+    sources, recipe, found = (plain, find_model(str(folder), "diffusion_lm", Trust(code=True))), Recipe(dropout=0.0), []
     for own in sources:
         model = diffusion_lm.start(own, recipe, 0, "cpu")
         diffusion_lm.train(model, Shadow(RECORDS, 0), recipe)

@@ -1,4 +1,7 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
 
 from families.errors import InputError
 from shadows.design import Shadow
@@ -7,7 +10,7 @@ from shadows.jobs import Job
 from shadows.models.source import find_model
 from shadows.observations import Observation, QuerySet
 from shadows.recipe import Recipe
-from shadows.store import Store
+from shadows.store import Store, checksum
 from shadows.tasks import causal_lm
 
 RECORDS = ((1, 2, 3, 4), (5, 6, 7))
@@ -53,3 +56,21 @@ def test_kept_weights_answer_a_new_query(tiny_base, tmp_path, trained):
     assert len(trained) == 3
     before, after = (Observation(**store.observation(work[0].key)) for work in (first, second))
     assert after.log_probs == pytest.approx(before[0].log_probs)
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(
+    st.dictionaries(st.sampled_from("abc"), arrays(st.sampled_from(["f4", "f8", "i4"]), array_shapes(min_side=0))),
+    st.data(),
+)
+def test_a_file_gives_back_what_was_put_or_nothing(tmp_path_factory, given_arrays, data):
+    store = Store(tmp_path_factory.mktemp("store"))
+    store.put_observation("key", given_arrays)
+    expected, whole = checksum("", given_arrays), store.observation_path("key").read_bytes()
+    assert checksum("", store.observation("key")) == expected
+    place, change = data.draw(st.integers(0, len(whole) - 1)), data.draw(st.integers(1, 255))
+    for damaged in (whole[:place], whole[:place] + bytes([whole[place] ^ change]) + whole[place + 1 :]):
+        store.observation_path("key").write_bytes(damaged)
+        assert not store.has_observation("key") or checksum("", store.observation("key")) == expected
+    store.observation_path("other").write_bytes(whole)
+    assert not store.has_observation("other")

@@ -57,7 +57,7 @@ class _Stored:
         keys = [manifest.model, *(key for index in self._blocks(recipe) for key in manifest.shadows[index])]
         controls, members = self._raw(keys, manifest.controls), self._raw(keys, manifest.members)
         found = measures(controls[0], controls[1:], members[0], members[1:], "margin") if keys[1:] else []
-        return RecipeFit.of(manifest.recipes[recipe], len(keys) - 1, found)
+        return RecipeFit.of(manifest.recipes[recipe], controls[1:], found)
 
     def _shadows(self, blocks: Sequence[int], group: Numbers) -> tuple[Margins, np.ndarray]:
         manifest = self.manifest

@@ -16,11 +16,6 @@ from shadows.observations import QuerySet
 SPEECHES = "sotu"  # the corpus that needs no file
 
 
-def base_of(spec: Spec, path: Path) -> str:
-    """A folder beside the study file, or else a name."""
-    return str(path.parent / spec.base) if (path.parent / spec.base).is_dir() else spec.base
-
-
 def corpus_file(spec: Spec, path: Path) -> Path | None:
     """None where the corpus is given by name."""
     return None if spec.corpus == SPEECHES or spec.corpus.startswith(TORCHVISION) else path.parent / spec.corpus

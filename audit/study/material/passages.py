@@ -38,7 +38,7 @@ def gather(records: Sequence[Tokens], spec: TextSpec, path: Path) -> Gathered:
     mined = [arm for arm in spec.arms if arm.source == "mined"]
     groups, related = [], set()
     for family in mine_tokens(passages):
-        record, *siblings = (passages[int(own.id)] for own in (family, *family.siblings))
+        record, *siblings = (passages[int(own)] for own in (family.id, *(one.id for one in family.siblings)))
         related.add(record)
         siblings = [sibling for sibling in siblings if not contains(sibling, record)]
         if any(arm.admits(token_jaccard(record, sibling)) for arm in mined for sibling in siblings):

@@ -8,7 +8,7 @@ from typing import Any
 from audit.frozen import Exhibit
 from audit.runner import Runner
 from audit.scores.readers import Subject
-from audit.study.material.base import Material, base_of, corpus_file, wrong_label
+from audit.study.material.base import Material, corpus_file, wrong_label
 from audit.study.material.passages import gather
 from audit.study.material.variants import Variants
 from audit.study.spec import CausalSpec, TextArm, TextClassifierSpec, TextSpec
@@ -18,7 +18,6 @@ from families.records import Fields, batches, labels_of, read_records
 from families.shingles import Tokens, token_jaccard
 from families.speeches import state_of_the_union
 from shadows.design import Shadow, T, digest, lay_out
-from shadows.models.source import find_model
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe
@@ -32,7 +31,7 @@ class _TextMaterial(Material[T]):
 
         file, self._fields = corpus_file(spec, path), Fields(spec.text_field, spec.id_field, spec.label_field)
         self._records = read_records(file, self._fields) if file else state_of_the_union()
-        self._base = find_model(base_of(spec, path), spec.task, runner.remote_code)
+        self._base = spec.source(path, runner.trust)
         self._tokenizer = Tokenizer.of(self._base)
         check_fits(self._base, spec.recipe.max_tokens + spec.recipe.offset, len(self._tokenizer.vocabulary()))
         whole = (own for batch in batches(self._records) for own in self._tokenizer([record.text for record in batch]))
