@@ -6,7 +6,7 @@ WIKITEXT ?= ../shared/data/wikitext2.jsonl.gz
 CIFAR10 ?= ../shared/data/cifar10.npz
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test lint bench recall trial leakage-trial image-trial $(STUDIES)
+.PHONY: install demo test test-lowest lint bench recall trial leakage-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -20,6 +20,14 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# The wheel, with each dependency at its lower bound.
+test-lowest:
+	$(PYTHON) -m venv build/lowest
+	grep -oE '"[a-z][a-z0-9_-]*(\[[a-z]+\])?>=[0-9.]+' pyproject.toml | sed -E 's/"|\[.*\]//g; s/>=/==/' \
+		| grep -v setuptools > build/lowest.txt
+	build/lowest/bin/pip install --quiet --no-compile --constraint build/lowest.txt '.[dev]'
+	build/lowest/bin/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check .
