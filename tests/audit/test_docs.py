@@ -1,0 +1,66 @@
+"""What the manual shows must work."""
+
+import inspect
+import re
+import shutil
+from pathlib import Path
+
+import fourworld
+from audit.study.file import read_study
+from families.records import read_records, write_records
+from shadows.executors import Executor
+from shadows.recipe import Recipe, read_recipes
+
+ROOT = Path(__file__).parents[2]
+PAGES = {path: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+STUDY = """
+base = "base"
+corpus = "corpus.jsonl"
+targets = 4
+scores = ["loss"]
+calibrators = ["pooled"]
+blocks = { calibration = 3, evaluation = 2 }
+recipe = { epochs = 1, max_tokens = 16, train_size = 8 }
+"""
+
+
+def blocks(language):
+    return [block for text in PAGES.values() for block in re.findall(f"```{language}\n(.*?)```", text, re.DOTALL)]
+
+
+def test_the_examples_run(case, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Executor, "choose", lambda *_: Executor("cpu", 1))
+    for name, given in {"tuned": "model", "base": "base", "case": "out"}.items():
+        shutil.copytree(case.arguments[given], name)
+    for given in ("claims", "corpus", "recipe"):
+        shutil.copy(case.arguments[given], ".")
+    records = read_records(Path("corpus.jsonl"))
+    write_records(Path("members.jsonl"), [own for own in records[:40] if case.truth[own.id].has_record])
+    write_records(Path("nonmembers.jsonl"), records[40:60])
+    Path("study.toml").write_text(STUDY)
+    for block in blocks("python"):
+        exec(block, {})
+    out = capsys.readouterr().out
+    assert (
+        case.result.claims[0].sentence in out and "fails" in out and "best" in Path("runs/mine/metrics.csv").read_text()
+    )
+    for block in blocks("toml"):
+        Path("example.toml").write_text(block)
+        assert read_study(Path("example.toml")) if "base =" in block else read_recipes(Path("example.toml"), Recipe)
+
+
+def test_the_public_api_is_listed_typed_and_keyword_only():
+    for name in fourworld.__all__:
+        assert f"`{name}`" in PAGES[ROOT / "docs" / "reference.md"]
+        if inspect.isfunction(function := getattr(fourworld, name)):
+            parameters = inspect.signature(function).parameters.values()
+            assert all(own.kind is own.KEYWORD_ONLY and own.annotation is not own.empty for own in parameters)
+
+
+def test_every_link_leads_somewhere():
+    for path, text in PAGES.items():
+        for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            assert (target := (path.parent / file).resolve() if file else path).exists(), (path, file)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
+            assert not heading or heading in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]
