@@ -10,8 +10,8 @@ from families.errors import InputError
 
 T = TypeVar("T")
 
-MAX_CLASSES = 100_000
-_NUMBER = regex.compile(r"[-+]?[0-9]{1,18}(\.0*)?")  # a spreadsheet may save 3 as 3.0
+MAX_CLASSES, STRAY_LABELS = 100_000, 2
+_NUMBER = regex.compile(r"[-+]?\d{1,18}(\.0*)?")  # a spreadsheet may save 3 as 3.0
 
 
 class Labelled(NamedTuple, Generic[T]):
@@ -37,7 +37,12 @@ class Classes:
         """`count` is the number of classes, where a recipe or a model states it."""
         names = sorted(set(labels) - {""})
         numbers = {number for name in names if (number := _number(name)) is not None}
-        if any(_number(name) is None for name in names):
+        if words := [name for name in names if _number(name) is None]:
+            if count is None and numbers and len(words) <= STRAY_LABELS:  # it would renumber every class
+                raise InputError(
+                    f"{source}: the label {words[0]!r} stands among labels that are numbers. Correct it, or set "
+                    "`classes` in the recipe if it is a class."
+                )
             if count not in (None, len(names)):
                 raise InputError(f"{source}: names {len(names)} classes, and the model has {count}. Give all of them.")
         elif count is None and numbers and max(numbers) >= len(numbers):

@@ -61,6 +61,7 @@ def test_the_public_api_is_listed_typed_and_keyword_only():
 def test_every_link_leads_somewhere():
     for path, text in PAGES.items():
         for file, heading in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
-            assert (target := (path.parent / file).resolve() if file else path).exists(), (path, file)
+            target = (path.parent / file).resolve() if file else path
+            assert target.exists(), (path, file)
             headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
             assert not heading or heading in [re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings]

@@ -143,3 +143,9 @@ def test_variants_are_never_the_image_and_faithful_ones_are_closer(pixels):
     assert all(faithful(own, rng, shift=1, degrees=0) != own for own in [image, flat] * 20)
     close, far = (np.mean([correlation(image, make(image, rng)) for _ in range(20)]) for make in (faithful, degraded))
     assert close > 0.8 > 0.6 > far
+
+
+def test_a_stray_word_among_numbers_is_no_class():
+    with pytest.raises(InputError, match="'n/a' stands among"):
+        Classes.of(["0", "1", "2", "n/a"], None, "labels.csv")
+    assert len(Classes.of(["0", "1", "none"], 3, "")) == 3 and Classes.of(["１", "０"], None, "").names == ("0", "1")
