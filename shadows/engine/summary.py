@@ -29,11 +29,11 @@ def summarise(tiles: Iterable[torch.Tensor], labels: torch.Tensor, *, moments: b
         start += tile.shape[1]
 
     # Rule 10: tiles are joined in float64. `shift` is (tiles, positions): the log-probability of a tile's top.
-    mass, *powers = torch.stack(sums, dim=1).double()
-    total = (torch.stack(tops) + mass.log()).logsumexp(dim=0)
-    values, shift = {"log_probs": own - total, "rival_log_probs": best - total}, torch.stack(tops) - total
+    (mass, *powers), peaks = torch.stack(sums, dim=1).cpu().double(), torch.stack(tops).cpu()
+    total = (peaks + mass.log()).logsumexp(dim=0)
+    values, shift = {"log_probs": own.cpu() - total, "rival_log_probs": best.cpu() - total}, peaks - total
     if moments:
         values["mu"] = (shift.exp() * (powers[0] + shift * mass)).sum(dim=0)
         gap = shift - values["mu"]
         values["sigma"] = (shift.exp() * (powers[1] + 2 * gap * powers[0] + gap**2 * mass)).sum(0).clamp_min(0).sqrt()
-    return {"rival_tokens": rivals.int().cpu().numpy()} | {k: own.float().cpu().numpy() for k, own in values.items()}
+    return {"rival_tokens": rivals.int().cpu().numpy()} | {k: own.float().numpy() for k, own in values.items()}
