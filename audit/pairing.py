@@ -37,7 +37,7 @@ def check_vocabulary(model: ModelSource, base: str, expected: Vocabulary) -> lis
         )
     added = sorted(token for token, number in tokens.items() if number >= expected.size)
     message = (
-        f"The model's tokenizer adds {len(added)} tokens to its base's, such as {added[:SHOWN_TOKENS]}. Records "
+        f"The model's tokenizer adds tokens to its base's, such as {added[:SHOWN_TOKENS]}. Records "
         "are read in the base's tokens, so one that holds any of these may leave less of a trace."
     )
     return [Notice(kind="added-tokens", message=message)] * bool(added)

@@ -58,6 +58,9 @@ class TextAudit:
         self._notices = check_pair(self._model, inputs.base) if self._model else []
         if self._model:
             check_reads(self._model, inputs.asked.queries)
+            if self._model.adapter and not any(recipe.lora for recipe in inputs.recipes):
+                message = "The model is a LoRA adapter, and its shadows train every weight. Add lora to the recipe."
+                self._notices.append(Notice(kind="recipe-lacks-lora", message=message))
 
     def asked_of_shadows(self) -> QuerySet:
         return self._inputs.asked_of_shadows

@@ -16,7 +16,7 @@ CURVES = 6
 def headline(result: LeakageResult) -> str:
     best = result.attacks[0]
     text = (
-        f"The strongest of {len(result.attacks)} attacks, {best.score}, tells members from non-members with an AUC of "
+        f"The strongest attack, {best.score}, tells members from non-members with an AUC of "
         f"{number_with_interval(best.all_records.auc)}, where 0.5 is chance."
     )
     if best.without_relatives:

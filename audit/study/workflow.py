@@ -56,7 +56,7 @@ def plan_study(
     jobs: int | None = None,
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
 ) -> Preview:
-    """What the study would cost and could show. Trains only a probe of some seconds, and writes nothing."""
+    """What the study would cost and could show. Trains only a probe of some seconds, and stores nothing."""
     studies, unused = read_study(Path(spec)), Store(Path())
     return preview_study(
         Path(spec),

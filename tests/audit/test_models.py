@@ -53,7 +53,9 @@ def test_a_lora_adapter_is_merged_into_its_base(tiny_base, again, tmp_path):
     model = peft.get_peft_model(loaded(tiny_base), peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False))
     model.save_pretrained(folder := tmp_path / "adapter")
     assert answer(find_model(str(folder))) == expected(model) != answer(find_model(tiny_base))
-    assert fourworld.audit(**again | {"model": folder}).exhibits[0].sha256 == find_model(str(folder)).sha256
+    result = fourworld.audit(**again | {"model": folder})
+    assert result.exhibits[0].sha256 == find_model(str(folder)).sha256
+    assert "recipe-lacks-lora" in [warning.kind for warning in result.warnings]
     assert kinds(folder, tiny_base) == [] and kinds(folder, again["model"]) == ["base-mismatch"]
     with pytest.raises(InputError, match="is an adapter"):
         find_base(str(folder))
