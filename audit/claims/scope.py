@@ -22,6 +22,8 @@ OF_TASK: dict[TaskName, tuple[str, ...]] = {
     "image_classifier": (
         "An unknown relative that was not moved, such as the same image compressed again. In a blind trial at α = 5%, "
         "3 of 152 such images were falsely attributed; a lighter compression has not been measured.",
+        "A member was attributed in 3% to 5% of that trial's cases, and a relative alone in up to 2%. Read LR+ before "
+        "relying on an attribution.",
         "A model that did not start from random weights.",
     ),
 }
