@@ -16,24 +16,23 @@ WORDS = {
     "image_classifier": {"noun": "image", "stage": "training", "method": "margins"},
 }
 _OUTCOMES = {
-    Verdict.ATTRIBUTE: "the evidence supports that the exact {noun} was in the {stage} data",
-    Verdict.RECORD_OR_RELATIVE: "it supports that the {noun} or a near-duplicate was used, and does not tell which",
-    Verdict.NO_EVIDENCE: "the model shows no clear trace",
-    Verdict.ABSTAIN: "the audit cannot speak",
+    Verdict.ATTRIBUTE: "The evidence supports that the exact {noun} was in the {stage} data in {} of the {all} claims.",
+    Verdict.RECORD_OR_RELATIVE: "In {}, it supports that the {noun} or a near-duplicate was used, but not which.",
+    Verdict.NO_EVIDENCE: "In {}, the model shows no clear trace.",
+    Verdict.ABSTAIN: "In {}, the audit cannot speak.",
 }
 
 
 def headline(result: AuditResult) -> str:
-    """The whole audit in a sentence."""
+    """The whole audit, in a sentence for each verdict."""
     if len(result.claims) == 1:
         return result.claims[0].sentence
     counts = Counter(claim.verdict for claim in result.claims)
-    parts = [
-        f"for {counts[verdict] or 'none'} {outcome.format(**WORDS[result.task])}"
+    return " ".join(
+        outcome.format(counts[verdict] or "none", all=len(result.claims), **WORDS[result.task])
         for verdict, outcome in _OUTCOMES.items()
         if counts[verdict] or verdict is Verdict.ATTRIBUTE
-    ]
-    return f"Of {len(result.claims)} claims, {'; '.join(parts)}."
+    )
 
 
 def ordinary_verdict(claim: ClaimResult) -> str:

@@ -43,7 +43,8 @@ def percent_with_interval(figure: Estimate) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.2f}"
+    """An AUC of 0.998 must not read as a perfect attack."""
+    return f"{value:.0f}" if abs(value) >= 10 else f"{value:.3f}" if 0.995 <= value < 1 else f"{value:.2f}"
 
 
 def number_with_interval(figure: Estimate) -> str:

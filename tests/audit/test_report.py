@@ -5,7 +5,7 @@ import pytest
 from audit.claims.results import Rival
 from audit.report.audit_files import audit_files
 from audit.report.exhibits import differences
-from audit.report.text import p_value, percent
+from audit.report.text import number, p_value, percent
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def test_it_opens_offline_and_users_text_stays_text(page):
 
 
 def test_it_shows_each_verdict_with_its_evidence(page, case):
-    assert page.locator(".lead").inner_text().startswith("Of 42 claims")
+    assert "of the 42 claims." in page.locator(".lead").inner_text()
     assert page.locator("#summary .verdict").all_inner_texts() == [claim.verdict for claim in case.result.claims]
     page.locator("#summary a").nth(2).click()
     section, claim = page.locator(":target"), case.result.claims[2]
@@ -70,3 +70,4 @@ def test_differences_lose_no_character():
 
 def test_rounding_never_flatters():
     assert (p_value(0.0501), percent(0.0004), percent(0.997)) == ("0.051", "0.04%", "99.7%")
+    assert (number(0.998), number(1.0)) == ("0.998", "1.00")
