@@ -130,8 +130,8 @@ def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model
 def load_causal_lm(source: ModelSource) -> Model:
     model, missing = load_pretrained(transformers.AutoModelForCausalLM, source, "a causal LM")
     check_whole(source, missing)
-    with torch.no_grad():
-        first, second = model(input_ids=torch.tensor([[1, 2, 3], [1, 2, 4]])).logits[:, :2]
+    with torch.no_grad():  # in two calls, since threads round the rows of one batch differently
+        first, second = (model(input_ids=torch.tensor([[1, 2, last]])).logits[0, :2] for last in (3, 4))
     if not torch.isfinite(first).all():
         raise InputError(f"{source.name}: gives non-finite outputs. Check that its training did not diverge.")
     if not torch.allclose(first, second, atol=1e-3):

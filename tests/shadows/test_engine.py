@@ -1,5 +1,7 @@
 """The fast path against the plain one and the stock Trainer, on real models."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -7,10 +9,12 @@ import transformers
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from experiments.stock import train_stock
-from families.errors import RunError
+from families.errors import InputError, RunError
 from shadows.design import Shadow
 from shadows.engine.fast import FastPath, fits_fast_path
 from shadows.engine.plain import PlainPath
+from shadows.models.denoiser import load_denoiser
+from shadows.models.loading import load_causal_lm
 from shadows.models.source import find_model
 from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
@@ -27,6 +31,20 @@ def records_for(name, speeches, count=8):
 
 def load(name, recipe=None, device="cpu"):
     return causal_lm.start(find_model(name), recipe, 0, device)
+
+
+@pytest.mark.parametrize("threads", [2, 3, 4])
+def test_probes_allow_for_the_rounding_of_threads(threads, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(threads)
+    assert fits_fast_path(load_causal_lm(find_model(PYTHIA)), 64)
+    assert load_denoiser(find_model(PYTHIA, "diffusion_lm")).config.mask_token_id
+
+
+def test_a_model_that_reads_ahead_is_refused(tmp_path):
+    transformers.AutoModelForMaskedLM.from_pretrained("google/bert_uncased_L-2_H-128_A-2").save_pretrained(tmp_path)
+    with pytest.raises(InputError, match="later tokens change earlier predictions"):
+        load_causal_lm(find_model(tmp_path))
 
 
 @pytest.mark.parametrize("name", [PYTHIA, GPT2])
