@@ -11,7 +11,7 @@ import numpy as np
 from datasketch import MinHash, MinHashLSH
 
 import fourworld
-from experiments.benchmarks.timing import fresh, seconds
+from experiments.benchmarks.timing import ROUNDS, fresh, seconds
 from families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS
 from families.speeches import state_of_the_union
 from families.words import words
@@ -67,7 +67,8 @@ def _peak_bytes() -> int:
 
 def _measure(side: Callable[[Path, Path], None], corpus: Path, pairs: set[tuple[int, int]]) -> float:
     out = corpus.with_name("families.jsonl")
-    time, peak = fresh(lambda: (seconds(side, corpus, out), _peak_bytes()))
+    runs = [fresh(lambda: (seconds(side, corpus, out), _peak_bytes())) for _ in range(ROUNDS if pairs else 1)]
+    time, peak = np.median(runs, axis=0)
     lines = map(json.loads, out.read_text().splitlines()) if pairs else []
     found = {(int(sibling["id"]), int(line["id"])) for line in lines for sibling in line["siblings"]}
     recall = f", {len(found & pairs)} of {len(pairs)} planted pairs" * bool(pairs)
