@@ -16,10 +16,10 @@ WORDS = {
     "image_classifier": {"noun": "image", "stage": "training", "method": "margins"},
 }
 _OUTCOMES = {
-    Verdict.ATTRIBUTE: "The evidence supports that the exact {noun} was in the {stage} data in {} of the {all} claims.",
-    Verdict.RECORD_OR_RELATIVE: "In {}, it supports that the {noun} or a near-duplicate was used, but not which.",
-    Verdict.NO_EVIDENCE: "In {}, the model shows no clear trace.",
-    Verdict.ABSTAIN: "In {}, the audit cannot speak.",
+    Verdict.ATTRIBUTE: "There, the evidence supports that the exact {noun} was in the {stage} data.",
+    Verdict.RECORD_OR_RELATIVE: "For {}, the evidence points to the {noun} or a near-duplicate, and cannot tell which.",
+    Verdict.NO_EVIDENCE: "For {}, the model shows no clear trace.",
+    Verdict.ABSTAIN: "For {}, the audit cannot speak.",
 }
 
 
@@ -28,11 +28,9 @@ def headline(result: AuditResult) -> str:
     if len(result.claims) == 1:
         return result.claims[0].sentence
     counts = Counter(claim.verdict for claim in result.claims)
-    return " ".join(
-        outcome.format(counts[verdict] or "none", all=len(result.claims), **WORDS[result.task])
-        for verdict, outcome in _OUTCOMES.items()
-        if counts[verdict] or verdict is Verdict.ATTRIBUTE
-    )
+    opening = f"The audit attributes {counts[Verdict.ATTRIBUTE] or 'none'} of the {len(result.claims)} claims."
+    parts = (own.format(counts[verdict], **WORDS[result.task]) for verdict, own in _OUTCOMES.items() if counts[verdict])
+    return " ".join([opening, *parts])
 
 
 def ordinary_verdict(claim: ClaimResult) -> str:
