@@ -24,6 +24,11 @@ ALLOCATOR = {"THP_MEM_ALLOC_ENABLE": "1", "MALLOC_MMAP_THRESHOLD_": str(2**25), 
 _processes: dict[tuple[int, str, int], ProcessPoolExecutor] = {}
 
 
+def keep_worker() -> None:
+    """loky takes 300 MB of growth for a leak, and would replace each worker that goes from observing to training."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
 def _follow(driver: int) -> None:
     """The driver answers Ctrl-C. One that is killed cannot stop its workers, so they watch it."""
 
@@ -32,8 +37,7 @@ def _follow(driver: int) -> None:
             time.sleep(1)
         os._exit(1)
 
-    # loky takes 300 MB of growth for a leak, and would replace each worker that goes from observing to training.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+    keep_worker()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.getppid() == driver:
         threading.Thread(target=watch, daemon=True).start()

@@ -27,6 +27,7 @@ def run(folder: Path, cifar10: Path) -> None:
     write_text(recipe, RECIPE.toml())
 
     def plain() -> None:
+        transformers.logging.disable_progress_bar()
         for name in (model, BASE):
             own = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
             stock_log_probs(own.to(find_device("auto")), tokens)

@@ -23,6 +23,7 @@ from shadows.models.tokenizer import Tokenizer
 from shadows.observations import QuerySet
 from shadows.recipe import Recipe
 from shadows.store import Store
+from shadows.workers import keep_worker
 
 QUERIES, SIDE = 112, 2048
 
@@ -42,6 +43,7 @@ class Work:
 
 
 def _stock(work: Work, device: str) -> None:
+    keep_worker()  # or the `Trainer` would pay for a new process's imports
     folder, bfloat16 = str(find_model(work.base).folder), work.recipe.precision == "bfloat16"
     model = train_stock(folder, Tokenizer(folder).pretrained, work.records, work.recipe, 0, bfloat16=bfloat16)
     stock_log_probs(model.eval(), work.queries)
