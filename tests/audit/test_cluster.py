@@ -6,6 +6,7 @@ import pytest
 
 import fourworld
 
+NODE = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 * 2**20}
 STUDY = """
 base = "base"
 corpus = "{corpus}"
@@ -26,10 +27,8 @@ def cluster(monkeypatch):
 
     # That server asks the cloud's metadata address where it runs, even with usage statistics off. No task needs it.
     monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    node = {"num_cpus": 1, "num_gpus": 0, "object_store_memory": 100 * 2**20}
     quick = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
-    made = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False, "_system_config": quick})
-    made.add_node(**node)
+    made = Cluster(initialize_head=True, head_node_args=NODE | {"include_dashboard": False, "_system_config": quick})
     yield made
     ray.shutdown()
     made.shutdown()
@@ -45,6 +44,8 @@ def test_a_cluster_that_loses_a_node_gives_the_local_report(cluster, tiny_base, 
     killed_at = []
 
     def meddle(done, total):
+        if done == 0:  # only now, or the driver might attach to the node that will be killed
+            cluster.add_node(**NODE)
         if done == 1:  # from here on no node could read the driver's model
             (base / "model.safetensors").rename(tmp_path / "hidden")
         if done >= 4 and not killed_at and (done == 14 or ray.available_resources().get("CPU", 0) < 1):
