@@ -3,6 +3,7 @@
 import io
 import logging
 import re
+import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,6 +13,8 @@ from families.files import check_inflation, read_bytes, read_text
 
 MAX_TEXT_BYTES, MAX_DOCUMENT_BYTES, MAX_PAGES = 64 * 2**20, 512 * 2**20, 5000
 MAX_RECORD_CHARACTERS = 10_000_000
+# A font joins these letters, and the author did not. NFKC on the whole text would also rewrite ½, … and ™.
+LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
 
 
 def _paragraphs(lines: Iterable[str]) -> str:
@@ -34,7 +37,7 @@ def _pdf(path: Path) -> str:
     if len(reader.pages) > MAX_PAGES:
         raise InputError(f"{path}: has more than the limit of {MAX_PAGES:,} pages. Split it.")
     for page in reader.pages:
-        pages.append(page.extract_text())
+        pages.append(page.extract_text().translate(LIGATURES))
         if (size := size + len(pages[-1])) > MAX_RECORD_CHARACTERS:  # the record is refused for its length
             break
     if not (text := " ".join(" ".join(pages).split())):

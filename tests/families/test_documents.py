@@ -39,6 +39,13 @@ def test_a_printed_pdf_gives_its_words_on_one_line(tmp_path, browser):
             text(tmp_path / "b.pdf")
 
 
+def test_a_pdfs_ligatures_are_spelled_out_and_its_other_signs_stay(tmp_path, browser):
+    page = browser.new_page()
+    page.set_content("<p>The \ufb01rst \ufb02oor… ½ m²</p>")
+    page.pdf(path=tmp_path / "a.pdf")
+    assert text(tmp_path / "a.pdf") == "The first floor… ½ m²"
+
+
 def test_a_word_file_gives_its_tables_and_its_accepted_changes(tmp_path):
     document = docx.Document()
     paragraph = document.add_paragraph("Net ")
