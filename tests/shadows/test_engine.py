@@ -1,5 +1,6 @@
 """The fast path against the plain one and the stock Trainer, on real models."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -50,7 +51,7 @@ def test_a_model_that_reads_ahead_is_refused(tmp_path):
 @pytest.mark.parametrize("name", [PYTHIA, GPT2])
 def test_loss_and_gradients_equal_the_plain_paths(name, speeches):
     """Both are judged against float64, with unfused attention: on Pythia the fused kernel's error hides any other."""
-    records = records_for(name, speeches)
+    records = records_for(name, speeches, 4)
     exact, plain, fast = load(name).double(), load(name), load(name)
     assert fits_fast_path(fast, 64)
     path = FastPath(fast, records)
@@ -60,8 +61,13 @@ def test_loss_and_gradients_equal_the_plain_paths(name, speeches):
     if path._rows is not None:
         table = fast.get_input_embeddings().weight
         table.grad = torch.zeros_like(table).index_copy(0, path._rows, path._table.grad)
-    truth, *found = (torch.cat([p.grad.flatten() for p in model.parameters()]) for model in (exact, plain, fast))
-    plain_error, fast_error = (float((gradient - truth).norm() / truth.norm()) for gradient in found)
+    truth = [p.grad.float() for p in exact.parameters()]
+
+    def error(model):
+        distances = (torch.dist(p.grad, own) for p, own in zip(model.parameters(), truth, strict=True))
+        return math.hypot(*distances) / math.hypot(*map(torch.norm, truth))
+
+    plain_error, fast_error = error(plain), error(fast)
     assert fast_error < max(3 * plain_error, 1e-5) < 0.01
 
 
