@@ -13,13 +13,13 @@ from audit.report.text import csv_text
 from experiments.trial.files import write_files
 from experiments.trial.ground import lay_ground
 from experiments.trial.tally import Outcomes, outcomes, show, tally
-from experiments.trial.targets import BASE, KINDS, RECIPE, design_model, train_model
+from experiments.trial.targets import BASE, RECIPE, design_model, train_model
 from families.files import read_text, write_text
 from shadows.design import BLOCK_SHADOWS
 from shadows.models.tokenizer import Tokenizer
 
 ALPHA, CLAIMS, DECISIONS = 0.05, 76, 150
-WRONG_RECIPES = [kind for kind, changes in KINDS.items() if changes]
+WRONG_RECIPES = ["epochs×2", "epochs÷2", "rate×2", "rate÷2"]
 # The kinds of target model, and what the auditor's corpus holds of each family.
 CONDITIONS = {
     "a": (["natural"], "known"),
@@ -29,6 +29,8 @@ CONDITIONS = {
     "e": (WRONG_RECIPES, "hidden"),
     "f": (["packed"], "hidden"),
     "pair": (["pair"], "hidden"),
+    "faster": (["rate×1.25"], "hidden"),
+    "slower": (["rate÷1.25"], "hidden"),
 }
 
 

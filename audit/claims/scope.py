@@ -6,7 +6,8 @@ _PRETRAINING = "Pre-training, and any stage of training but the fine-tuning that
 OF_TASK: dict[TaskName, tuple[str, ...]] = {
     "causal_lm": (
         "A relative closer to the text than the stated resolution, such as one that differs in a single token.",
-        "A recipe that is wrong by too little for the check on controls to see. No blind trial has measured that case.",
+        "A recipe that is wrong by too little for the check on controls to see. In a blind trial with the learning "
+        "rate 1.25 or 0.8 times that stated, 2 of 304 texts with a hidden relative were falsely attributed.",
         _PRETRAINING,
     ),
     "diffusion_lm": (

@@ -23,6 +23,8 @@ KINDS: dict[str, dict[str, float]] = {
     "epochs÷2": {"epochs": RECIPE.epochs / 2},
     "rate×2": {"learning_rate": 2 * RECIPE.learning_rate},
     "rate÷2": {"learning_rate": RECIPE.learning_rate / 2},
+    "rate×1.25": {"learning_rate": 1.25 * RECIPE.learning_rate},
+    "rate÷1.25": {"learning_rate": RECIPE.learning_rate / 1.25},
 }
 CROWDED = ("repeated", "several")  # four siblings of every claim would not fit, so each model takes half of the claims
 
