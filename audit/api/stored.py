@@ -21,11 +21,10 @@ from fourworld._audit.report.leakage_files import leakage_files
 from fourworld._audit.report.search_files import search_files
 from fourworld._audit.report.study_files import study_files
 from fourworld._audit.report.trace_files import trace_files
-from fourworld._audit.runs import format_1
 from fourworld._audit.runs.exhibits import Input, check_inputs
 from fourworld._audit.runs.folder import EDITION, Manifest, RunFolder, report_versions
 from fourworld._audit.runs.frozen import Frozen
-from fourworld._audit.runs.plans import plan_sha256
+from fourworld._audit.runs.migrations import format_1
 from fourworld._audit.runs.runner import check_alpha
 from fourworld._audit.scores.classifier import ClassifierScore
 from fourworld._audit.scores.text import Score
@@ -37,7 +36,7 @@ from fourworld._audit.study.manifest import StudyManifest
 from fourworld._audit.study.own_scores import with_earlier_own_scores, without_own_scores
 from fourworld._audit.study.results import StudyResult
 from fourworld._audit.verification.audits import check_audit
-from fourworld._audit.verification.consistency import Inconsistent, check_exhibits, require
+from fourworld._audit.verification.consistency import Inconsistent, check_exhibits
 from fourworld._audit.verification.findings import DO_NOT_RELY, compare
 from fourworld._audit.verification.leakages import check_leakage
 from fourworld._audit.verification.queries import check_query_file
@@ -102,9 +101,8 @@ def _checked_manifest(run: RunFolder, kind: _Kind) -> Manifest:
     manifest = kind.read(run)
     _check_not_newer(int(manifest.versions["edition"]), run.manifest_path)
     observations = run.observations(manifest)
+    run.check_plan_is_intact()
     with _blaming_the_manifest(run):
-        if manifest.plan_sha256:
-            require(manifest.plan_sha256 == plan_sha256(run.fields()), "plan_sha256", "the plan has been changed")
         check_exhibits(manifest)
         kind.check(manifest, observations)
     return manifest

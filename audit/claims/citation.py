@@ -4,7 +4,6 @@ from pathlib import Path
 
 from fourworld._audit.runs.cited import CitedClaim, CitedSearch
 from fourworld._audit.runs.folder import RunFolder
-from fourworld._audit.runs.plans import plan_sha256
 from fourworld._audit.search.analysis import analyse
 from fourworld._audit.search.results import SearchResult
 from fourworld._families.errors import InputError
@@ -17,9 +16,8 @@ def _read_search(folder: RunFolder) -> SearchResult:
     """From its manifest, since its report.json could say anything."""
     if folder.kind() != "search":
         raise InputError(f"{folder.path}: is not the folder of a search. Give the --out of `fourworld search`.")
+    folder.check_plan_is_intact()
     try:
-        if (fields := folder.fields())["plan_sha256"] != plan_sha256(fields):
-            raise folder.damaged("it was changed after the search")
         return analyse(folder)
     except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
         raise folder.damaged(f"its parts do not fit together: {error!r}") from error

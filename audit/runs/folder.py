@@ -13,8 +13,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from filelock import FileLock, Timeout
 from pydantic import Field, ValidationError
 
-from fourworld._audit.runs import format_1
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
+from fourworld._audit.runs.migrations import format_2, upgraded_manifest, upgraded_observations
+from fourworld._audit.runs.migrations.format_2.plan import plan_sha256 as plan_sha256_of_format_2
 from fourworld._audit.runs.outputs import Paths, check_output_folder
 from fourworld._audit.runs.plans import plan_sha256
 from fourworld._families.errors import InputError
@@ -22,14 +23,14 @@ from fourworld._families.files import file_sha256, make_folder, read_text, remov
 from fourworld._shadows.observations import Arrays
 from fourworld._shadows.store import Store
 
-FORMAT = 2
-EDITION = 2  # raise it in any release that gives another report from the same observations, even by a word
+FORMAT = 3
+EDITION = 3  # raise it in any release that gives another report from the same observations, even by a word
 
 
 class Manifest(Frozen):
     """What every workflow stores. With the observations, it is all that a report is made from."""
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     kind: str
     versions: dict[str, str]
     exhibits: tuple[Exhibit, ...]
@@ -106,7 +107,8 @@ class RunFolder:
             path = self.store.observation_path(key)
             if file_sha256(path) != expected:
                 raise InputError(f"{path}: is not the file that the manifest names. Run the original command again.")
-        return observations
+        with self._reading():
+            return upgraded_observations(observations, self._stored())
 
     def write(self, manifest: Manifest) -> None:
         plan = plan_sha256(json.loads(manifest.model_dump_json()))
@@ -127,20 +129,40 @@ class RunFolder:
                     "Upgrade fourworld."
                 )
 
-    def fields(self) -> dict[str, Any]:
-        """The manifest as JSON, in today's format."""
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+            raise self.damaged(repr(error)) from error
+
+    def _stored(self) -> dict[str, Any]:
+        """The manifest as it was written."""
         if not self.manifest_path.is_file():
             raise InputError(f"{self.path}: has no manifest.json. Give the --out folder of a run that has finished.")
         self._check_format()
-        try:
-            stored = json.loads(read_text(self.manifest_path))
-            if stored["format"] == 1:
-                return format_1.upgraded(stored)
-            if not stored["plan_sha256"] or int(stored["versions"]["edition"]) <= format_1.EDITION:
+        with self._reading():
+            return dict(json.loads(read_text(self.manifest_path)))
+
+    def fields(self) -> dict[str, Any]:
+        """The manifest as JSON, in today's format."""
+        stored = self._stored()
+        with self._reading():
+            if stored["format"] != FORMAT:
+                return upgraded_manifest(stored)
+            if not stored["plan_sha256"] or int(stored["versions"]["edition"]) <= format_2.EDITION:
                 raise self.damaged("it lacks the plan's hash or the edition that its format has")
-            return dict(stored)
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
-            raise self.damaged(repr(error)) from error
+            return stored
+
+    def check_plan_is_intact(self) -> None:
+        """On the manifest as it was written, and by the rule of its format. Format 1 has no hash of its plan."""
+        stored = self._stored()
+        with self._reading():
+            if stored["format"] == 1:
+                return
+            hash_of_plan = plan_sha256_of_format_2 if stored["format"] == 2 else plan_sha256
+            if stored["plan_sha256"] != hash_of_plan(stored):
+                raise self.damaged("plan_sha256: the plan has been changed")
 
     def kind(self) -> str:
         """Which workflow wrote the folder."""

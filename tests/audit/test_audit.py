@@ -80,7 +80,7 @@ def test_a_truncated_shadow_fails_verification_and_is_the_only_one_made_anew(aga
         ("report.html", "does not tell which", "does tell which"),
         ("claims.csv", "no-evidence", "attribute"),
         ("manifest.json", '"seed":0', '"seed":1'),
-        ("manifest.json", '"format":2', '"format":3'),
+        ("manifest.json", '"format":3', '"format":4'),
     ],
 )
 def test_verify_names_an_altered_file(again, cli, name, old, new):

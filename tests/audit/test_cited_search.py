@@ -38,5 +38,5 @@ def test_a_folder_that_is_no_search_or_was_changed_is_refused(again, tmp_path):
     fourworld.search(claims=again["claims"], corpus=["A record."], out=tmp_path / "search")
     manifest = tmp_path / "search" / "manifest.json"
     manifest.write_bytes(manifest.read_bytes().replace(b'"copy":0', b'"copy":1'))
-    with pytest.raises(fourworld.InputError, match="changed after the search"):
+    with pytest.raises(fourworld.InputError, match="plan has been changed"):
         fourworld.audit(**again, search=tmp_path / "search")

@@ -168,8 +168,8 @@ def test_a_manifest_that_is_none_is_bad_input(old_audit, cli, content):
 
 
 def test_a_newer_format_is_neither_read_nor_overwritten(case, cli, flags, tmp_path):
-    (tmp_path / "manifest.json").write_text(newer := '{"format": 3, "parts": []}')
+    (tmp_path / "manifest.json").write_text(newer := '{"format": 4, "parts": []}')
     for command in (["report", tmp_path], ["verify", tmp_path], ["audit", *flags(case.arguments | {"out": tmp_path})]):
         status, _, err = cli(*command)
-        assert status == 2 and "has format 3" in err and "Upgrade" in err
+        assert status == 2 and "has format 4" in err and "Upgrade" in err
     assert (tmp_path / "manifest.json").read_text() == newer

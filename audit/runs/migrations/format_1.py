@@ -1,4 +1,4 @@
-"""Reading the manifests of the first release. Today's code sees only what `upgraded` gives."""
+"""From format 1 to format 2."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ def _placed(block: dict[str, Any]) -> dict[str, Any]:
     return {"recipe": block["recipe"], "placements": placements}
 
 
-def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Format 2 added the edition, the plan's hash and the hashes of input files. The last two cannot be made up."""
     if "plan_sha256" in manifest or "edition" in manifest["versions"]:
         raise ValueError("it claims format 1, and has the fields of a later format")

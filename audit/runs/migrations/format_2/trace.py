@@ -1,0 +1,14 @@
+"""The folder of a trace, from format 2 to format 3."""
+
+from typing import Any
+
+from fourworld._shadows.observations import Arrays
+
+
+def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
+    return manifest
+
+
+def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
+    """By key. `manifest` is of format 2."""
+    return observations
