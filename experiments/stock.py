@@ -10,7 +10,19 @@ import transformers
 from transformers import AutoModelForCausalLM, DataCollatorForSeq2Seq, PrinterCallback, Trainer, TrainingArguments
 
 from fourworld._families.shingles import Tokens
-from fourworld._shadows.recipe import Recipe
+from fourworld._shadows.recipe import Lora, Recipe
+
+
+def _adapter(lora: Lora) -> Any:
+    from peft import LoraConfig
+
+    return LoraConfig(
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        lora_dropout=lora.dropout,
+        target_modules=lora.targets,
+        task_type="CAUSAL_LM",
+    )
 
 
 def train_stock(
@@ -19,6 +31,11 @@ def train_stock(
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     model = AutoModelForCausalLM.from_pretrained(base, dtype=torch.float32)
+    if recipe.lora:
+        from peft import get_peft_model
+
+        transformers.set_seed(seed)  # the adapters are drawn before the trainer seeds anything
+        model = get_peft_model(model, _adapter(recipe.lora))
     tokenizer.pad_token = tokenizer.eos_token
     with tempfile.TemporaryDirectory() as folder:
         arguments = TrainingArguments(
@@ -48,20 +65,12 @@ def sft_trainer(
 ) -> Any:
     """For LoRA on the assistant's turns of `messages` rows."""
     from datasets import Dataset, disable_progress_bars
-    from peft import LoraConfig
     from trl import SFTConfig, SFTTrainer
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     disable_progress_bars()
     assert recipe.lora
-    adapter = LoraConfig(
-        r=recipe.lora.rank,
-        lora_alpha=recipe.lora.alpha,
-        lora_dropout=recipe.lora.dropout,
-        target_modules=recipe.lora.targets,
-        task_type="CAUSAL_LM",
-    )
     arguments = SFTConfig(
         str(folder),
         num_train_epochs=recipe.epochs,
@@ -80,7 +89,9 @@ def sft_trainer(
         dataloader_pin_memory=False,
     )
     transformers.set_seed(seed)  # the adapters are drawn before the trainer seeds anything
-    trainer = SFTTrainer(base, arguments, train_dataset=Dataset.from_list(list(rows)), peft_config=adapter)
+    trainer = SFTTrainer(
+        base, arguments, train_dataset=Dataset.from_list(list(rows)), peft_config=_adapter(recipe.lora)
+    )
     trainer.remove_callback(PrinterCallback)
     return trainer
 

@@ -10,7 +10,7 @@ import transformers
 
 
 def save_with_cut_vocabulary(name: str, texts: Sequence[str], folder: Path, end_of_text: str | None = None) -> None:
-    """For a byte-level BPE with untied embeddings. The texts are cut into the same tokens as before."""
+    """For a byte-level BPE. The texts are cut into the same tokens as before."""
     whole = transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
     settings = json.loads(whole.to_str())
     vocabulary, merges = settings["model"]["vocab"], settings["model"]["merges"]
@@ -31,4 +31,8 @@ def save_with_cut_vocabulary(name: str, texts: Sequence[str], folder: Path, end_
     for layer in (model.get_input_embeddings(), model.get_output_embeddings()):
         layer.weight = torch.nn.Parameter(layer.weight[rows].detach())
     model.config.vocab_size = len(rows)
+    model.tie_weights()
+    if end_of_text:
+        for config in (model.config, model.generation_config):
+            config.bos_token_id = config.eos_token_id = order.index(end_of_text)
     model.save_pretrained(folder)

@@ -49,7 +49,7 @@ def _is_sibling(record: Tokens, other: Tokens) -> bool:
     return token_jaccard(record, other) >= FAMILY_THRESHOLD and not contains(other, record)
 
 
-def _passages(texts: Sequence[str], tokenizer: Tokenizer, max_tokens: int) -> list[Tokens]:
+def passages(texts: Sequence[str], tokenizer: Tokenizer, max_tokens: int) -> list[Tokens]:
     """The start of each text, or no tokens where that start, written out, would be read as other tokens."""
     cut = [tokens[:max_tokens] for tokens in tokenizer(texts)]
     read_again = tokenizer([tokenizer.decode(tokens) for tokens in cut])
@@ -60,10 +60,10 @@ def _split_families(corpus: Path | None, split: Split, half: str) -> tuple[dict[
     """The half's families by id, each a record and then its siblings, and the passages that resemble no family."""
     tokenizer = Tokenizer(split.tokenizer)
     records = read_records(corpus) if corpus else state_of_the_union()
-    passages = _passages([record.text for record in records], tokenizer, split.max_tokens)
+    starts = passages([record.text for record in records], tokenizer, split.max_tokens)
     kept = {
         passage: Record(record.id, tokenizer.decode(passage))
-        for record, passage in zip(records, passages, strict=True)
+        for record, passage in zip(records, starts, strict=True)
         if len(passage) >= split.min_tokens
     }
     tokens = {record.id: passage for passage, record in kept.items()}
@@ -90,7 +90,7 @@ def _recut(
     source, tokenizer = Tokenizer(setup.split.tokenizer), Tokenizer(setup.base)
 
     def recut(texts: Sequence[Tokens]) -> list[Tokens]:
-        return _passages([source.decode(text) for text in texts], tokenizer, setup.passage_tokens)
+        return passages([source.decode(text) for text in texts], tokenizer, setup.passage_tokens)
 
     shorter = {name: recut(texts) for name, texts in families.items()}
     related = [text for texts in shorter.values() for text in texts if text]
@@ -136,7 +136,7 @@ def with_more_families(ground: Ground, count: int, tokenizer: Tokenizer) -> Grou
     for number, record in enumerate(apart(list(others), 2 * count)):
         donor = next(donors)
         made = _transplant(record, (donor.record, donor.sibling))
-        (sibling,) = _passages([tokenizer.decode(made)], tokenizer, len(record))
+        (sibling,) = passages([tokenizer.decode(made)], tokenizer, len(record))
         if len(families) < count and sibling and _is_sibling(record, sibling):
             families.append(TrialFamily(f"transplant-{number}", record, sibling, (sibling,)))
     related = [text for family in families for text in (family.record, family.sibling)]
