@@ -12,9 +12,10 @@ from fourworld._audit.marks.table import read_table, table_text
 from fourworld._audit.modalities.base import naming
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Notice
-from fourworld._audit.runs.outputs import Paths, check_output_file
+from fourworld._audit.runs.outputs import Paths, check_apart_from_reports, check_output_file
 from fourworld._families.errors import InputError
 from fourworld._families.files import write_text
+from fourworld._families.marks.protected import verbatim_characters
 from fourworld._families.marks.sites import MarkedText, find_sites
 from fourworld._families.memory import on_disk
 from fourworld._families.records import Fields, Record, read_records, write_records
@@ -49,6 +50,10 @@ def _read_texts(source: RecordSource, fields: Fields) -> list[Record]:
     return records
 
 
+def _verbatim(records: Sequence[Record]) -> dict[str, bytearray]:
+    return {record.id: verbatim_characters(record.text) for record in records}
+
+
 def _with_sites(
     records: Sequence[Record], folder: MarksFolder, own_table: Path | None, encoding: str, drawn: Marks | None
 ) -> tuple[MarkedText, ...]:
@@ -56,9 +61,9 @@ def _with_sites(
     if drawn and [(text.id, text.text) for text in drawn.texts] != [(record.id, record.text) for record in records]:
         raise InputError(f"{folder.path}: holds the marks of other texts. Give the same texts, or another --out.")
     if own_table:
-        texts = read_table(own_table, records, encoding)
+        texts = read_table(own_table, records, _verbatim(records), encoding)
     elif folder.table_path.exists():
-        texts = read_table(folder.table_path, records)
+        texts = read_table(folder.table_path, records, _verbatim(records))
     elif drawn:
         texts = drawn.texts
     else:
@@ -105,6 +110,7 @@ def mark(
     """
     source, folder = record_source(texts, "texts"), MarksFolder(Path(out))
     inputs = on_disk(source, sites)
+    check_apart_from_reports(folder.path)
     with noting() as skipped:
         records = _read_texts(source, Fields(text_field, id_field, encoding=encoding))
         if not folder.table_path.exists():
@@ -124,7 +130,7 @@ def mark(
                 _check_free([folder.commitment_path], inputs)
             if not folder.table_path.exists():
                 write_text(folder.table_path, table_text(marked))
-            elif sites and read_table(folder.table_path, records) != marked:
+            elif sites and read_table(folder.table_path, records, _verbatim(records)) != marked:
                 raise InputError(f"{folder.table_path}: has other sites than {sites}. Move it, or leave out --sites.")
             commitment = _draw(folder, Marks(copies=names, texts=marked)) if names else None
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import regex
 from fourworld._audit.findings.text import csv_text, one_line
 from fourworld._families.errors import InputError
 from fourworld._families.files import BOM
-from fourworld._families.marks.protected import fixed_parts, names, verbatim_characters
+from fourworld._families.marks.protected import fixed_parts, names
 from fourworld._families.marks.sites import MarkedText, Site
 from fourworld._families.records import Fields, Record, record_files
 from fourworld._families.records.formats import READERS, format_of
@@ -102,19 +101,20 @@ def _fault(site: Site, text: str, is_verbatim: bytearray) -> str | None:
     return None
 
 
-def read_table(path: Path, records: Sequence[Record], encoding: str = "utf-8") -> tuple[MarkedText, ...]:
-    """The texts with the table's sites, and no others."""
+def read_table(
+    path: Path, records: Sequence[Record], verbatim: Mapping[str, bytearray], encoding: str = "utf-8"
+) -> tuple[MarkedText, ...]:
+    """The texts with the table's sites, and no others. `verbatim` has, by id, 1 for each character that must stay."""
     # An id is also known as `table_text` escapes it.
     by_id = {prefix + one_line(record.id): record for prefix in ("'", "") for record in records}
     by_id |= {record.id: record for record in records}
-    is_verbatim = cache(verbatim_characters)
     places: dict[str, list[tuple[Site, str]]] = defaultdict(list)
     for where, cells in _rows(path, encoding):
         if cells["id"] not in by_id:
             raise InputError(f"{where}: no text has the id {cells['id']!r}. Correct it, or delete the row.")
         record = by_id[cells["id"]]
         site = Site(_start(cells, record.text, where), cells["wording"], cells["alternative"])
-        if fault := _fault(site, record.text, is_verbatim(record.text)):
+        if fault := _fault(site, record.text, verbatim[record.id]):
             raise InputError(f"{where}: cannot be a site, since {fault}. Change the row, or delete it.")
         places[record.id].append((site, where))
 

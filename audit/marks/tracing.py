@@ -101,8 +101,6 @@ def trace(
     """
     folder = RunFolder(Path(out))
     folder.check_writable("trace")
-    if Path(marks).resolve().is_relative_to(folder.path.resolve()):
-        raise InputError(f"{out}: holds the secret key, and a report's folder is handed over. Choose another --out.")
     run = _Trace(marks, model, base, alpha, Trust(trust_remote_code, allow_pickle), outputs_only=outputs_only)
     with folder.locked():
         runner = Runner(Executor.choose(None, device, jobs=1), folder.store, progress)

@@ -19,6 +19,7 @@ WRITTEN = {  # by the command that writes them
     "search": (*_OF_EVERY_RUN, "matches.csv", "passages.csv"),
     "trace": (*_OF_EVERY_RUN, "copies.csv"),
 }
+SECRET_KEY, MARKS = "secret.key", "marks.json"  # in the folder that `mark` writes
 _OPENING = re.compile(rb'\{\s*"format":\s*\d+,\s*"kind":\s*"([a-z-]+)"')
 _OPENING_BYTES = 256
 
@@ -39,6 +40,7 @@ def check_output_folder(out: Path, command: str, inputs: Paths = ()) -> None:
     """For a run folder. `inputs` are the files, and the folders of records, that the run reads."""
     given = _existing(inputs)
     _check_outside(out, given)
+    _check_apart_from_marks(out)
     existing = [path for pattern in WRITTEN[command] for path in _matching(out, pattern)]
     for path in existing:
         _check_replaceable(path, given)
@@ -51,6 +53,31 @@ def check_output_folder(out: Path, command: str, inputs: Paths = ()) -> None:
                 f"{path}: was not written by `fourworld {command}`, which would overwrite it. "
                 "Move it, or choose another --out."
             )
+
+
+def check_apart_from_reports(out: Path) -> None:
+    """For the folder of `mark`, which is secret, while a report's folder is handed over whole."""
+    reports = [folder for folder in (out, *out.resolve().parents) if _owner(folder) in WRITTEN]
+    if _stated_kind(out / MARKS) != "marks":  # marks that are there already may go on
+        reports += [path.parent for path in out.rglob("manifest.json") if _owner(path.parent) in WRITTEN]
+    if reports:
+        raise InputError(
+            f"{out}: would hold the secret key, and {reports[0]} holds a report, whose folder is handed over. "
+            "Choose an --out that neither lies in a report's folder nor holds one."
+        )
+
+
+def _check_apart_from_marks(out: Path) -> None:
+    """Without the key, the copies beside the marks would still give away their coins."""
+    marks = [path.parent for path in out.rglob(SECRET_KEY)]
+    marks += [path.parent for path in out.rglob(MARKS) if _stated_kind(path) == "marks"]
+    if _owner(out) is None:  # a report that is there already may be written again
+        marks += [folder for folder in out.resolve().parents if _stated_kind(folder / MARKS) == "marks"]
+    if marks:
+        raise InputError(
+            f"{marks[0]}: holds the secret key or the marks of `fourworld mark`, and a report's folder is handed over. "
+            f"Move it, or put the report in a folder that neither lies in it nor holds it, as {out} does."
+        )
 
 
 def _existing(inputs: Paths) -> list[Path]:

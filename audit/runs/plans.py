@@ -14,6 +14,7 @@ from fourworld._shadows.design import digest
 OUTCOMES = frozenset(
     {
         "base",
+        "disclosed",  # the keys that a trace's findings need
         "model",
         "observations",
         "plan_sha256",

@@ -7,6 +7,8 @@ import pytest
 
 import fourworld
 from fourworld import InputError
+from fourworld._audit.runs.folder import RunFolder
+from fourworld._audit.runs.outputs import WRITTEN
 from fourworld._families.records import read_records
 
 TEXT = (
@@ -142,3 +144,29 @@ def test_a_site_that_breaks_a_rule_is_refused_with_its_line(mark, tmp_path, rows
     with pytest.raises(InputError, match=rf"own.csv, line \d: .*{cause}"):
         mark(sites=tmp_path / "own.csv", copies="A")
     assert not (tmp_path / "marks" / "secret.key").exists()
+
+
+NESTINGS = [("x", "x"), ("x", "x/deep/down"), ("x/deep/down", "x")]  # of the marks, and of the report
+
+
+@pytest.mark.parametrize(("marks", "report"), NESTINGS)
+def test_no_report_is_put_with_the_key(mark, tmp_path, marks, report):
+    mark(copies="A", out=tmp_path / marks)
+    before = files(tmp_path)
+    for command in WRITTEN:
+        with pytest.raises(InputError, match="holds the secret key"):
+            RunFolder(tmp_path / report).check_writable(command)
+    with pytest.raises(InputError, match="holds the secret key"):
+        fourworld.search(claims=TEXTS, corpus=TEXTS, out=tmp_path / report)
+    assert files(tmp_path) == before
+    assert fourworld.search(claims=TEXTS, corpus=TEXTS, out=tmp_path / "beside").claims
+
+
+@pytest.mark.parametrize(("marks", "report"), [*NESTINGS, ("link/marks", "x")])
+def test_no_key_is_put_with_a_report(mark, tmp_path, marks, report):
+    fourworld.search(claims=TEXTS, corpus=TEXTS, out=tmp_path / report)
+    (tmp_path / "link").symlink_to(tmp_path / "x")
+    before = files(tmp_path)
+    with pytest.raises(InputError, match="holds a report"):
+        mark(copies="A", out=tmp_path / marks)
+    assert files(tmp_path) == before
