@@ -116,6 +116,17 @@ def first_bytes(path: Path, count: int) -> bytes:
     return bytes(content[:count])
 
 
+def last_bytes(path: Path, count: int) -> bytes:
+    if not compression_of(path):
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - count))
+            return file.read()
+    tail = b""
+    for chunk in _chunks(path):
+        tail = (tail + chunk)[-count:]
+    return tail
+
+
 def each_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     """With its end, which is LF, CR or both. Not splitlines(), which also cuts at U+2028 inside a string."""
     decoder = codecs.getincrementaldecoder(encoding)()
@@ -145,15 +156,21 @@ def each_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
         raise _undecodable(error, path, encoding, number) from error
 
 
-def visible_files(folder: Path, on_skip: Callable[[str, Path], None] = lambda kind, path: None) -> list[Path]:
+def visible_files(
+    folder: Path, on_skip: Callable[[str, Path], None] = lambda kind, path: None, *, with_hidden: bool = False
+) -> list[Path]:
     """Every file under the folder, through links too. `on_skip` hears of each one that a user might miss."""
     files, pending = [], [folder]
     entered = [folder.resolve()]  # the folder, and the targets of the links that were followed
     while pending:
         for path in _entries(pending.pop()):
-            if path.name.lower() in LITTER_NAMES or path.name.startswith(LITTER_PREFIXES):
+            is_litter = path.name.lower() in LITTER_NAMES or path.name.startswith(LITTER_PREFIXES)
+            is_hidden = path.name.startswith(".") and not path.name.startswith("..")  # a title may begin with "..."
+            if with_hidden and path.name in (".cache", ".git"):  # either may hold a whole data set
+                is_litter = False
+            if is_litter:
                 continue
-            if path.name.startswith(".") and not path.name.startswith(".."):  # a title may begin with an ellipsis
+            if is_hidden and (not with_hidden or path.name == ".git"):  # git's own files are packed
                 on_skip("hidden files and folders were skipped", path)
             elif path.is_file():
                 files.append(path)

@@ -21,6 +21,7 @@ from fourworld._families.coverage.wholeness import signs_of_cutting
 from fourworld._families.errors import InputError
 from fourworld._families.memory import InMemory, on_disk
 from fourworld._families.records import Fields, Record, read_records, record_files, records_sha256
+from fourworld._families.records.limits import check_claim_lengths
 from fourworld._families.records.memory import Records, RecordSource, record_source
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import digest
@@ -102,6 +103,7 @@ def _check_counts(**counts: int | None) -> None:
 
 def _read_claims(source: RecordSource, fields: Fields) -> list[Record]:
     claims = read_records(source, fields, MAX_CLAIMS)
+    check_claim_lengths(claims, source)
     if sum(len(claim.text) for claim in claims) > MAX_CLAIMED_CHARACTERS:
         raise InputError(
             f"{source}: has more than the limit of {MAX_CLAIMED_CHARACTERS:,} characters. Split it, and search for "

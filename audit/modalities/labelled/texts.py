@@ -28,6 +28,7 @@ from fourworld._families.errors import InputError
 from fourworld._families.labelled import Classes, Labelled
 from fourworld._families.miner import Family, mine_tokens
 from fourworld._families.records import batches, field_of, labels_of, read_records, records_sha256
+from fourworld._families.records.limits import check_claim_lengths
 from fourworld._families.search import overlaps
 from fourworld._families.shingles import Tokens, token_jaccard
 from fourworld._families.variants.edits import EDITOR_PASSAGES, Editor
@@ -82,6 +83,8 @@ class LabelledTexts(LabelledModality[Tokens]):
         for recipe in self.recipes:
             recipe.check_one_record_a_sequence("--recipe")
         by_role = {role: read_records(name, fields, is_corpus=role == "corpus") for role, name in files.items()}
+        if "claims" in files:
+            check_claim_lengths(by_role["claims"], files["claims"])
         labels = {role: labels_of(records, fields, files[role]) for role, records in by_role.items()}
         base = find_base(inputs.base, inputs.task, inputs.trust) if inputs.base else None
         self._model = find_base(inputs.model, inputs.task, inputs.trust) if inputs.model else None
