@@ -1,6 +1,5 @@
 """Reading and writing whole files, with errors that name them."""
 
-import codecs
 import gzip
 import hashlib
 import io
@@ -20,11 +19,15 @@ MAX_INFLATION, FREE_INFLATION_BYTES = 200, 64 * 2**20  # text packs to a third o
 CHUNK_BYTES = 2**20
 TEMPORARY, LEFTOVER_SECONDS = ".fourworld-tmp", 600
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
-BOM = "\ufeff"
+BOM, ISO_2022_SHIFT = "\ufeff", "\x1b$"
 # What operating systems, editors and version control leave in a folder. Nobody takes these for records.
 LITTER_NAMES = (".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git", ".gitattributes", ".gitignore", ".cache")
 LITTER_PREFIXES = ("._", "~$", ".~lock.")
-_NAME_THE_ENCODING = "Name its encoding with --encoding, such as cp1252 or utf-16, or save the file as UTF-8."
+_NAME_IT = "Name its encoding with --encoding, such as cp1252 or utf-16, or save the file as UTF-8."
+
+
+class NotText(InputError):
+    """In the encoding that it was read in."""
 
 
 def check_inflation(path: Path, unpacked_bytes: int) -> None:
@@ -46,22 +49,29 @@ def _through_codec(file: Any, compression: str | None, mode: str) -> Any:
     return nullcontext(file)
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
     """The file's content, decompressed if its name says so."""
-    compression, size = compression_of(path), 0
+    compression = compression_of(path)
     try:
         with path.open("rb") as stored, _through_codec(stored, compression, "rb") as file:
-            while chunk := file.read(CHUNK_BYTES):
-                size += len(chunk)
-                if compression:
-                    check_inflation(path, size)
-                yield chunk
+            yield file
     except (EOFError, zlib.error, OSError) as error:
         if isinstance(error, OSError) and error.errno:
             raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
         raise InputError(
             f"{path}: the {compression} data is cut short or damaged ({error}). Copy the file again."
         ) from error
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    size = 0
+    with _opened(path) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            size += len(chunk)
+            if compression_of(path):
+                check_inflation(path, size)
+            yield chunk
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -82,38 +92,9 @@ def check_encoding(encoding: str) -> None:
         ) from error
 
 
-def _undecodable(error: UnicodeError, path: Path, encoding: str, first_line: int) -> InputError:
-    line = first_line
-    if isinstance(error, UnicodeDecodeError):
-        line += error.object.count(b"\n", 0, error.start)
-    return InputError(f"{path}, line {line}: the encoding is not {encoding.upper()}. {_NAME_THE_ENCODING}")
-
-
-def _checked(text: str, path: Path) -> str:
-    if "\0" in text:
-        raise InputError(f"{path}: holds NUL bytes, so it is binary or in another encoding. {_NAME_THE_ENCODING}")
-    return text
-
-
-def decode(data: bytes, path: Path, encoding: str) -> str:
-    try:
-        text = codecs.getincrementaldecoder(encoding)().decode(data, final=True)
-    except UnicodeError as error:
-        raise _undecodable(error, path, encoding, 1) from error
-    return _checked(text.removeprefix(BOM), path)
-
-
-def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str = "utf-8") -> str:
-    return decode(read_bytes(path, limit), path, encoding)
-
-
 def first_bytes(path: Path, count: int) -> bytes:
-    content = bytearray()
-    for chunk in _chunks(path):
-        content += chunk
-        if len(content) >= count:
-            break
-    return bytes(content[:count])
+    with _opened(path) as file:
+        return bytes(file.read(count))
 
 
 def last_bytes(path: Path, count: int) -> bytes:
@@ -127,33 +108,56 @@ def last_bytes(path: Path, count: int) -> bytes:
     return tail
 
 
+def _lines(file: Any, path: Path, encoding: str, limit: int) -> Iterator[str]:
+    number = 1
+    try:
+        with io.TextIOWrapper(file, encoding, newline="") as text:
+            while line := text.readline(limit + 1):
+                if len(line) > limit:
+                    raise InputError(
+                        f"{path}, line {number}: is longer than the limit of {limit:,} characters. "
+                        "Put one record on a line."
+                    )
+                if "\0" in line:
+                    raise NotText(f"{path}: holds NUL bytes, so it is binary or in another encoding. {_NAME_IT}")
+                yield line.removeprefix(BOM) if number == 1 else line
+                number += 1
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # the stream decodes some lines ahead
+            number += error.object.count(b"\n", 0, error.start)
+        raise NotText(f"{path}, line {number}: the encoding is not {encoding.upper()}. {_NAME_IT}") from error
+
+
 def each_line(path: Path, encoding: str = "utf-8") -> Iterator[str]:
     """With its end, which is LF, CR or both. Not splitlines(), which also cuts at U+2028 inside a string."""
-    decoder = codecs.getincrementaldecoder(encoding)()
-    pending: list[str] = []  # the pieces of a line that has not ended yet
-    pending_characters, number = 0, 1
+    size, is_compressed = 0, compression_of(path)
+    with _opened(path) as file:
+        for line in _lines(file, path, encoding, MAX_LINE_CHARACTERS):
+            size += len(line)
+            if is_compressed:
+                check_inflation(path, size)
+            yield line
 
-    def lines_of(pieces: list[str]) -> list[str]:
-        text = _checked("".join(pieces), path)
-        return io.StringIO(text.removeprefix(BOM) if number == 1 else text, newline="").readlines()
 
+def read_text(path: Path, limit: int = MAX_FILE_BYTES, encoding: str = "utf-8") -> str:
+    return "".join(_lines(io.BytesIO(read_bytes(path, limit)), path, encoding, limit))
+
+
+def encoding_of(path: Path, named: str) -> str:
+    """`named` is the encoding of the files that are not UTF-8. Most encodings would garble the others in silence."""
+    has_utf8_letters = False
     try:
-        for text in map(decoder.decode, _chunks(path)):
-            end = 1 + max(text.rfind("\n"), text.rfind("\r", 0, -1))  # a last CR may be half of CR LF
-            if end:
-                lines = lines_of([*pending, text[:end]])
-                yield from lines
-                pending, pending_characters, number = [], 0, number + len(lines)
-            pending.append(text[end:])
-            pending_characters += len(text) - end
-            if pending_characters > MAX_LINE_CHARACTERS:
-                raise InputError(
-                    f"{path}, line {number}: is longer than the limit of {MAX_LINE_CHARACTERS:,} characters. "
-                    "Put one record on a line."
-                )
-        yield from lines_of([*pending, decoder.decode(b"", final=True)])
-    except UnicodeError as error:
-        raise _undecodable(error, path, encoding, number) from error
+        for line in each_line(path):
+            if ISO_2022_SHIFT in line:  # that encoding uses only the bytes of ASCII
+                return named
+            has_utf8_letters = has_utf8_letters or not line.isascii()
+    except NotText as error:
+        if isinstance(cause := error.__cause__, UnicodeDecodeError):  # the whole lines that were decoded ahead
+            has_utf8_letters = has_utf8_letters or not cause.object[: cause.start].rpartition(b"\n")[0].isascii()
+        if has_utf8_letters:
+            raise InputError(f"{path}: is partly UTF-8 and partly not. Save all of it in one encoding.") from error
+        return named
+    return "utf-8"
 
 
 def visible_files(

@@ -1,17 +1,15 @@
 """Collections of text records: reading them, giving each an id, and writing them."""
 
-import codecs
 import hashlib
 import json
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fourworld._families.errors import InputError
-from fourworld._families.files import first_bytes, writing
+from fourworld._families.files import encoding_of, writing
 from fourworld._families.records.chat import Parts, is_message_list, kind_of, names_parts, parts_of, row_of
 from fourworld._families.records.folders import data_files
 from fourworld._families.records.formats import BINARY, READERS, format_of
@@ -24,7 +22,6 @@ MAX_ID_CHARACTERS = 4096
 MAX_RECORDS = 20_000_000
 MAX_HELD_RECORDS, MAX_HELD_CHARACTERS = 2_000_000, 4_000_000_000  # of a collection that is kept in memory
 BATCH_CHARACTERS = 2**18
-HEAD_BYTES = 2**20
 
 File = Path | RecordsInMemory
 
@@ -81,7 +78,6 @@ class Collection:
             yield from ((self._path, place, record) for place, record in self._in_file(self._path, reading))
             return
         for file in record_files(self._path, reading.skipped):
-            _check_encoding_fits(file, reading)
             is_empty = True
             for place, record in self._in_file(file, reading):
                 is_empty = False
@@ -235,6 +231,9 @@ def record_files(source: RecordSource, skipped: Tally | None = None) -> list[Pat
 def file_rows(file: File, reading: Reading) -> Rows:
     if isinstance(file, RecordsInMemory):
         return file.rows(reading.fields.text)
+    if not reading.fields.is_utf8 and format_of(file) not in BINARY:
+        fields = replace(reading.fields, encoding=encoding_of(file, reading.fields.encoding))
+        reading = replace(reading, fields=fields)
     return READERS[format_of(file)](file, reading)
 
 
@@ -244,16 +243,6 @@ def _where(file: File, place: str) -> str:
 
 def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
-
-
-def _check_encoding_fits(file: Path, reading: Reading) -> None:
-    """One --encoding serves all files of a run, and most encodings would garble a UTF-8 file without an error."""
-    if reading.fields.is_utf8 or format_of(file) in BINARY:
-        return
-    with suppress(UnicodeDecodeError):
-        head = codecs.getincrementaldecoder("utf-8")().decode(first_bytes(file, HEAD_BYTES))
-        if not head.isascii():
-            reading.note(f"files that are valid UTF-8 were read as {reading.fields.encoding}, which garbles them", file)
 
 
 def _record(row: Row, fields: Fields, where: str, position: str) -> Record:

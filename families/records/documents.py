@@ -5,14 +5,14 @@ import logging
 import unicodedata
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import regex
 
 from fourworld._families.errors import InputError
-from fourworld._families.files import check_inflation, decode, read_bytes, read_text
+from fourworld._families.files import check_inflation, encoding_of, first_bytes, read_bytes, read_text
 from fourworld._families.records.rows import MAX_RECORD_CHARACTERS, Reading
 
 MAX_TEXT_BYTES, MAX_DOCUMENT_BYTES, MAX_PAGES = 64 * 2**20, 512 * 2**20, 5000
@@ -120,13 +120,12 @@ def _docx(path: Path, reading: Reading) -> str:
 def _html_source(path: Path, reading: Reading) -> str:
     from w3lib.encoding import html_body_declared_encoding, read_bom
 
-    data, encoding = read_bytes(path, MAX_TEXT_BYTES), reading.fields.encoding
-    if not reading.fields.is_utf8:
-        return decode(data, path, encoding)
-    if not data.isascii():
-        with suppress(InputError):  # a crawler saves a page as UTF-8, and leaves its old declaration in it
-            return decode(data, path, encoding)
-    return decode(data, path, read_bom(data)[0] or html_body_declared_encoding(data) or encoding)
+    encoding = reading.fields.encoding
+    if reading.fields.is_utf8:
+        head = first_bytes(path, 4096)
+        if declared := read_bom(head)[0] or html_body_declared_encoding(head):
+            encoding = encoding_of(path, declared)  # a crawler saves a page as UTF-8, and leaves its old declaration
+    return read_text(path, MAX_TEXT_BYTES, encoding)
 
 
 def _html(path: Path, reading: Reading) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from fourworld._families.errors import InputError
 from fourworld._families.files import BOM, each_line, first_bytes, read_text
 from fourworld._families.records.chat import PART_FIELDS
-from fourworld._families.records.rows import Reading, Row, Rows, fold
+from fourworld._families.records.rows import Aside, Reading, Row, Rows, fold
 
 MAX_JSON_BYTES = 512 * 2**20  # it cannot be read a record at a time
 MAX_NESTING = 100
@@ -32,7 +32,11 @@ def read_json(path: Path, reading: Reading) -> Rows:
         return
     value = _parse(text, path, 1, "Correct it, or name the file .jsonl if it holds one object on each line.")
     if isinstance(value, dict):
-        value = _from_columns(value, reading) or _from_object(value, path, reading)
+        document = value
+        value = _from_columns(document, reading) or _from_object(document, path, reading)
+        beside = {key: inner for key, inner in document.items() if inner is not value}
+        if reading.is_whole and 0 < len(beside) < len(document):  # the records are one of the object's lists
+            yield "beside the records", Aside(_row(beside, path, "beside the records", reading)[1])
     for number, item in enumerate(value if isinstance(value, list) else [value], start=1):
         yield _row(item, path, f"record {number}", reading)
 
@@ -51,14 +55,16 @@ def _from_columns(document: Row, reading: Reading) -> list[Row] | None:
     """The rows of a table, as pandas writes it by default or with orient "index" or "split"."""
     columns = list(document.values())
     if columns and all(isinstance(column, dict) for column in columns):
-        if reading.names_content(document) and all(column.keys() == columns[0].keys() for column in columns):
+        is_numbered = reading.is_whole and all(map(str.isdigit, columns[0]))
+        names_columns = reading.names_content(document) or is_numbered
+        if names_columns and all(column.keys() == columns[0].keys() for column in columns):
             rows = {index: {name: column[index] for name, column in document.items()} for index in columns[0]}
             return _with_index(rows, reading)
         if all(map(reading.names_content, columns)):
             return _with_index(document, reading)
     if document.keys() - {"index"} == {"columns", "data"} and all(isinstance(column, list) for column in columns):
         names, data = list(map(str, document["columns"])), document["data"]
-        if all(isinstance(cells, list) and len(cells) == len(names) for cells in data):
+        if all(isinstance(cells, list) and len(cells) == len(names) == len(set(names)) for cells in data):
             return [dict(zip(names, cells, strict=True)) for cells in data]
     return None
 
@@ -84,7 +90,10 @@ def _from_object(document: Row, path: Path, reading: Reading) -> list[Any]:
     inner = wrapped or [key for key in of_records if fold(key) not in PART_FIELDS]
     if not inner:
         return [document]
-    if reading.names_id(document) and not wrapped:  # such as a post with its annotations
+    is_post = reading.names_id(document) and not wrapped  # such as one with its annotations
+    if reading.is_whole:
+        return [document] if is_post else lists[inner[0]]
+    if is_post:
         reading.note("an object with an id was read as one record, and a list in it was skipped", path, repr(inner[0]))
         return [document]
     raise InputError(
@@ -117,8 +126,8 @@ def _parse(text: str, path: Path, first_line: int, remedy: str) -> Any:
 
 def _row(value: Any, path: Path, place: str, reading: Reading) -> tuple[str, Row]:
     text_field = reading.fields.text
-    if isinstance(value, str):
-        return place, {text_field: value}
+    if isinstance(value, str) or (reading.is_whole and not isinstance(value, dict)):
+        value = {text_field: value}
     if not isinstance(value, dict):
         raise InputError(f'{path}, {place}: not a record. Write each as an object, such as {{"{text_field}": "..."}}.')
     level: list[Any] = [value]

@@ -17,6 +17,10 @@ Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each with its place in the file; none if the file is the record
 
 
+class Aside(dict[str, Any]):
+    """What a file holds beside its records, such as a table's title. Only a whole reading gives it."""
+
+
 def fold(name: str) -> str:
     return name.strip().casefold()
 
@@ -28,7 +32,7 @@ class Fields:
     text: str = "text"
     id: str = "id"
     label: str = "label"
-    encoding: str = "utf-8"  # of the files' text
+    encoding: str = "utf-8"  # of the text files that are not UTF-8
 
     def __post_init__(self) -> None:
         check_encoding(self.encoding)
@@ -48,6 +52,7 @@ class Reading:
     fields: Fields
     skipped: Tally
     content: str = "text"  # what the field `fields.text` holds, for messages
+    is_whole: bool = False  # every string is wanted, so no text field is needed and nothing is left out
 
     def note(self, kind: str, file: Path | InMemory, place: str = "") -> None:
         self.skipped.add_file(kind, file, place)

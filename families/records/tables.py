@@ -5,7 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from fourworld._families.errors import InputError
 from fourworld._families.files import BOM, each_line
 from fourworld._families.records.chat import PART_FIELDS, is_message_list
 from fourworld._families.records.documents import office_file, parsing
-from fourworld._families.records.rows import MAX_RECORD_CHARACTERS, Reading, Rows, fold
+from fourworld._families.records.rows import MAX_RECORD_CHARACTERS, Aside, Reading, Row, Rows, fold
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 30
@@ -40,7 +40,8 @@ def read_delimited(path: Path, reading: Reading, *, usual: str) -> Rows:
         lines = _tab_separated(path, reading, index, len(header), spaced)
     else:
         lines = _split(path, reading, delimiter=separator, skipinitialspace=spaced)
-        lines = _without_spills(lines, index, path, reading)
+        if not reading.is_whole:
+            lines = _without_spills(lines, index, path, reading)
     yield from _named(lines, index, path, reading)
 
 
@@ -58,13 +59,13 @@ def read_workbook(path: Path, reading: Reading) -> Rows:
                 lines = _sheet_lines(sheet)
                 head = list(islice(lines, HEADER_SEARCH_LINES))
                 index = _header_index([line.cells for line in head], reading)
-                if index is not None and sheet.sheet_state == "visible":
+                if index is not None and (sheet.sheet_state == "visible" or reading.is_whole):
                     has_header = True
                     _note_formulas(formulas[sheet.title], path, reading)
                     yield from _named(chain(head, lines), index, path, reading)
                 elif any(_filled(line.cells) for line in chain(head, lines)):
                     reading.note("sheets that are hidden or have no text column were skipped", path, sheet.title)
-    if not has_header:
+    if not has_header and not reading.is_whole:
         raise _no_header(path, reading, "")
 
 
@@ -91,7 +92,7 @@ def _filled(cells: Iterable[str]) -> list[str]:
 
 
 def _find_header(head: list[str], path: Path, reading: Reading, usual: str) -> tuple[str, int, list[str]]:
-    """The separator, and the header's index and cells. The earliest header wins, and then the widest."""
+    """The separator, and the header's index and cells. Of headers with a text column, the earliest and widest wins."""
     candidates = []
     for separator in usual + SEPARATORS.replace(usual, ""):
         rows = list(csv.reader(head, delimiter=separator))
@@ -101,7 +102,7 @@ def _find_header(head: list[str], path: Path, reading: Reading, usual: str) -> t
     if not candidates:
         first_line = "".join(_filled(head)[:1]).strip()
         raise _no_header(path, reading, f"; the file begins {first_line[:120]!r}")
-    return min(candidates, key=lambda candidate: (candidate[1], -len(candidate[2])))
+    return min(candidates, key=lambda found: (not reading.names_content(found[2]), found[1], -len(found[2])))
 
 
 def _no_header(path: Path, reading: Reading, detail: str) -> InputError:
@@ -112,6 +113,13 @@ def _no_header(path: Path, reading: Reading, detail: str) -> InputError:
 
 
 def _header_index(rows: list[list[str]], reading: Reading) -> int | None:
+    index = _text_header_index(rows, reading)
+    if index is None and reading.is_whole:
+        return next((index for index, row in enumerate(rows) if _filled(row)), 0 if rows else None)
+    return index
+
+
+def _text_header_index(rows: list[list[str]], reading: Reading) -> int | None:
     """The first row that names the text column, unless it is data in which a cell happens to say that name."""
     index = next((index for index, row in enumerate(rows) if _names_columns(row, rows, reading)), None)
     if index is None:
@@ -160,7 +168,7 @@ def _tab_separated(path: Path, reading: Reading, index: int, width: int, spaced:
     except _BrokenQuoting as broken:
         reading.note("quote marks were read as text, since they cannot be a TSV's quoting", path)
         for number, line in enumerate(_split(path, reading, delimiter="\t", quoting=csv.QUOTE_NONE)):
-            if number > index and _filled(line.cells) and len(line.cells) != width:
+            if number > index and _filled(line.cells) and len(line.cells) != width and not reading.is_whole:
                 raise broken from None
             yield line
         return
@@ -214,7 +222,30 @@ def _without_spills(lines: Iterator[Line], index: int, path: Path, reading: Read
         yield line
 
 
+def _every_cell(header: list[str], cells: list[str]) -> Row:
+    """A cell whose column has no name of its own is named by its number."""
+    row: Row = {}
+    for number, (name, cell) in enumerate(zip(chain(header, repeat("")), cells, strict=False), start=1):
+        while not name or name in row:
+            name = f"{name} column {number}".strip()
+        row[name] = cell
+    return row
+
+
+def _whole(lines: Iterator[Line], index: int) -> Rows:
+    header: list[str] = []
+    for number, (place, cells, _) in enumerate(lines):
+        if number == index:
+            header = [name.strip() for name in cells]
+        if _filled(cells):
+            is_record = number > index and _as_names(cells) != _as_names(header)
+            yield place, _every_cell(header, cells) if is_record else Aside(_every_cell([], cells))
+
+
 def _named(lines: Iterator[Line], index: int, path: Path, reading: Reading) -> Rows:
+    if reading.is_whole:
+        yield from _whole(lines, index)
+        return
     for line in islice(lines, index):
         if _filled(line.cells):
             reading.note("lines above a table's header were skipped", path, line.place)

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from fourworld._families import files
 from fourworld._families.errors import InputError
-from fourworld._families.records import Fields, Record, read_records, write_records
-from fourworld._families.records.skipped import noting
+from fourworld._families.records import Fields, Record, file_rows, read_records, write_records
+from fourworld._families.records.rows import Aside, Reading
+from fourworld._families.records.skipped import Tally, noting
 from fourworld._families.records.writers import WRITERS
 
 ZSTD = [".jsonl.zst", ".csv.zst", ".parquet.zst"]
@@ -106,9 +107,8 @@ texts = st.text(
 
 
 @settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(texts.filter(str.strip), min_size=1), st.sampled_from(sorted(WRITERS)), st.integers(1, 40))
-def test_any_text_comes_back_wherever_the_chunks_end(tmp_path, monkeypatch, given_texts, suffix, chunk):
-    monkeypatch.setattr(files, "CHUNK_BYTES", chunk)
+@given(st.lists(texts.filter(str.strip), min_size=1), st.sampled_from(sorted(WRITERS)))
+def test_any_text_comes_back(tmp_path, given_texts, suffix):
     records = [Record(f"r{number}", text) for number, text in enumerate(given_texts)]
     write_records(tmp_path / f"r{suffix}", records)
     assert read_records(tmp_path / f"r{suffix}") == records
@@ -127,8 +127,7 @@ ENCODED = {
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("name", ENCODED)
-def test_another_encoding_is_read_when_it_is_named(tmp_path, monkeypatch, name, encoding):
-    monkeypatch.setattr(files, "CHUNK_BYTES", 3)
+def test_another_encoding_is_read_when_it_is_named(tmp_path, name, encoding):
     (tmp_path / name).write_bytes(ENCODED[name].encode(encoding))
     with noting() as said:
         assert [record.text for record in read_records(tmp_path / name, Fields(encoding=encoding))] == ["“café”"]
@@ -142,11 +141,28 @@ def test_a_wrong_encoding_is_named(tmp_path):
     for name in ("latin-99", "base64", "", "a\0"):
         with pytest.raises(InputError, match=r"--encoding: .* is not a known encoding"):
             Fields(encoding=name)
-    (tmp_path / "r.txt").write_bytes("a café".encode())
+    (tmp_path / "r.txt").write_bytes("a café".encode("cp1252"))
     with pytest.raises(InputError, match="not UTF-16"):
         read_records(tmp_path / "r.txt", Fields(encoding="utf-16"))
-    with pytest.warns(UserWarning, match="valid UTF-8 were read as cp1252"):
-        read_records(tmp_path / "r.txt", Fields(encoding="cp1252"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "gb18030"])
+def test_an_encoding_leaves_the_utf8_files_of_a_run_as_they_are(tmp_path, encoding):
+    for name, content in ENCODED.items():
+        (tmp_path / f"named {name}").write_bytes(content.replace("r,", "a,").replace("r\t", "b\t").encode(encoding))
+        (tmp_path / f"utf8 {name}").write_bytes(content.replace("r,", "c,").replace("r\t", "d\t").encode())
+    (tmp_path / "z.txt").write_text("only ASCII")
+    texts = [record.text for record in read_records(tmp_path, Fields(encoding=encoding))]
+    assert texts == ["“café”"] * 2 * len(ENCODED) + ["only ASCII"]
+
+
+@pytest.mark.parametrize("lines", [1, 5000])
+def test_a_file_in_two_encodings_is_refused_at_its_line(tmp_path, lines):
+    (tmp_path / "r.jsonl").write_bytes('"café"\n'.encode() * lines + '"café"\n'.encode("cp1252"))
+    with pytest.raises(InputError, match=f"line {lines + 1}: the encoding is not UTF-8"):
+        read_records(tmp_path / "r.jsonl")
+    with pytest.raises(InputError, match="partly UTF-8"):
+        read_records(tmp_path / "r.jsonl", Fields(encoding="cp1252"))
 
 
 FOX, JAY = {"id": "a", "text": "red fox"}, {"id": "b", "text": "blue jay"}
@@ -179,3 +195,20 @@ def test_a_title_is_never_taken_for_the_records(tmp_path):
     assert read(FOX | {"tags": ["wild"], "data": [1, 2]}) == [Record(**FOX)]
     with pytest.warns(UserWarning, match="read as one record.*'entities'"):
         assert read(FOX | {"entities": [{"text": "fox"}]}) == [Record(**FOX)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "records", "asides"),
+    [
+        ("r.csv", "q;q\na;b;c\n", [["a", "b", "c"]], [["q", "q"]]),
+        ("r.csv", "Title\nid,text\n1,Hello, world\n", [["1", "Hello", " world"]], [["Title"], ["id", "text"]]),
+        ("r.json", '{"text": "Title", "data": [{"q": "a"}]}', [["a"]], [["Title"]]),
+        ("r.json", '{"q": {"0": "a", "1": "b"}}', [["a"], ["b"]], []),
+        ("r.jsonl", '["a", "b"]', [[["a", "b"]]], []),
+    ],
+)
+def test_a_whole_reading_leaves_out_no_cell(tmp_path, name, content, records, asides):
+    (path := tmp_path / name).write_text(content)
+    rows = [row for _, row in file_rows(path, Reading(Fields(), Tally(path), is_whole=True))]
+    assert [list(row.values()) for row in rows if not isinstance(row, Aside)] == records
+    assert [list(row.values()) for row in rows if isinstance(row, Aside)] == asides

@@ -26,7 +26,7 @@ TokenizerName = Annotated[str | None, Option(help="A model whose tokens to compa
 TextField = Annotated[str, Option(help="The field or column that holds the text.")]
 IdField = Annotated[str, Option(help="The field or column that holds the id.")]
 LabelField = Annotated[str, Option(help="The field or column that holds a classifier's label.")]
-Encoding = Annotated[str, Option(help="Of the text files that hold records, such as cp1252 or utf-16.")]
+Encoding = Annotated[str, Option(help="Of the files of records that are not UTF-8, such as cp1252 or utf-16.")]
 Task = Annotated[str, Option(help="causal_lm, diffusion_lm, text_classifier or image_classifier.")]
 RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run the models' own code, with your rights.")]
 AllowPickle = Annotated[bool, Option("--allow-pickle", help="Open pickled weights (.bin, .pt) that you trust.")]
