@@ -16,7 +16,7 @@ from fourworld._shadows.tasks import TaskName, load_trainer
 
 TRAINING_BYTES_PER_PARAMETER = 24  # weights, their pristine copy, gradients, two AdamW moments and activations
 OBSERVATION_BYTES_PER_RECORD = 2000  # 100 tokens, or the logits of 500 classes
-PROBE_SECONDS, GROWTH = 1.0, 3
+LEAST_TIMED_SECONDS, GROWTH = 1.0, 3
 LEAST_BATCH = 2  # batch norm needs two records
 
 
@@ -26,7 +26,7 @@ class Space:
     disk_bytes: float
 
     def fits(self, executor: Executor) -> bool:
-        """On a GPU a shadow steps back in size, and the probe shows whether that is enough."""
+        """On a GPU a shadow steps back in size, and the timing run shows whether that is enough."""
         return executor.device != "cpu" or self.memory_bytes * executor.workers < psutil.virtual_memory().total
 
 
@@ -77,13 +77,13 @@ class Timing:
 def _extrapolated(seconds: Callable[[int], float], of_one: float, total: int) -> float:
     """The time of all but the first of so many steps or queries."""
     count, more = 1, 0.0
-    while count < total and more < PROBE_SECONDS:
+    while count < total and more < LEAST_TIMED_SECONDS:
         count = min(total, count * GROWTH - 1)
         more = seconds(count) - of_one
     return max(0.0, more) * (total - 1) / max(1, count - 1)
 
 
-def _probe(work: tuple[Workload, int], device: str) -> tuple[float, float, float]:
+def _timing_run(work: tuple[Workload, int], device: str) -> tuple[float, float, float]:
     """A stack's seconds of training and of the rest, and the seconds of this call that a real run would not spend."""
     (load, size), job = work, work[0].job
     assert job.recipe and job.shadow
@@ -111,12 +111,12 @@ def _probe(work: tuple[Workload, int], device: str) -> tuple[float, float, float
 
 
 def measure(executor: Executor, loads: Sequence[Workload]) -> Timing:
-    """The workers are probed together, since they slow one another."""
+    """The workers are timed together, since they slow one another."""
     start_up = training = observing = 0.0
     for load in loads:
         start, size = time.perf_counter(), executor.stack_size(load.job, load.shadows)
-        probes = [probed for _, probed in executor.map(_probe, [(load, size)] * executor.workers)]
-        trainings, rests, spent = zip(*probes, strict=True)
+        runs = [seconds for _, seconds in executor.map(_timing_run, [(load, size)] * executor.workers)]
+        trainings, rests, spent = zip(*runs, strict=True)
         rounds = math.ceil(load.shadows / size / executor.workers)
         start_up += time.perf_counter() - start - max(spent)
         training += rounds * fmean(trainings)

@@ -17,7 +17,7 @@ from fourworld._shadows.packing import Example, rows_of
 
 # Narrower bodies run no faster in bfloat16, and rounding moves their log-probabilities most.
 MIN_BFLOAT16_WIDTH = 512
-PROBE_TOLERANCE = 1e-3  # of the largest logit. On Pythia, rounding alone reaches a tenth of this.
+LOGIT_TOLERANCE = 1e-3  # of the largest logit. On Pythia, rounding alone reaches a tenth of this.
 
 
 class FastPath:
@@ -113,7 +113,7 @@ def _states_after_nan(model: Model, records: Sequence[Tokens]) -> torch.Tensor:
 def fits_fast_path(model: Model, max_tokens: int) -> bool:
     """Whether the model computes what the fast path assumes, found by trying it. The model must be in eval mode."""
     head, config = model.get_output_embeddings(), model.config
-    # What a short probe would not show: local attention, capped logits, and a router's extra loss.
+    # What a few short records would not show: local attention, capped logits, and a router's extra loss.
     windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
     extras = ("attn_logit_softcapping", "final_logit_softcapping", "output_router_logits")
     if (
@@ -125,10 +125,10 @@ def fits_fast_path(model: Model, max_tokens: int) -> bool:
         or any(getattr(config, name, None) for name in extras)
     ):
         return False
-    probe = [(5, 9, 2, 7, 7, 3), (4, 8, 6), (9, 1, 5, 2)]
+    records = [(5, 9, 2, 7, 7, 3), (4, 8, 6), (9, 1, 5, 2)]
     try:
-        fast = head(_states_after_nan(model, probe))
+        fast = head(_states_after_nan(model, records))
     except (TypeError, ValueError, KeyError, AttributeError, RuntimeError):
         return False
-    plain = torch.cat(list(plain_logits(model, probe)))
-    return fast.shape == plain.shape and bool((fast - plain).abs().max() <= PROBE_TOLERANCE * plain.abs().max())
+    plain = torch.cat(list(plain_logits(model, records)))
+    return fast.shape == plain.shape and bool((fast - plain).abs().max() <= LOGIT_TOLERANCE * plain.abs().max())

@@ -13,7 +13,7 @@ from fourworld._shadows.models.embeddings import note_tying, resize, token_table
 from fourworld._shadows.models.hub import first_line
 from fourworld._shadows.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_settings
 
-PROBE = [[5, 9, 2, 7, 7, 3]]
+TEST_BATCH = [[5, 9, 2, 7, 7, 3]]
 MERGE_TOLERANCE = 1e-3  # as a share of the largest output
 
 # The tensors that have a row, or a column, for each token. peft records a resized table nowhere but in their shapes.
@@ -84,7 +84,7 @@ def _untie(model: torch.nn.Module) -> None:
 
 def _outputs(model: Any, rows: int) -> list[torch.Tensor]:
     """The logits of a short record, and every token's embedding, since the record holds few of the tokens."""
-    return [model(input_ids=torch.tensor(PROBE)).logits, model.get_input_embeddings()(torch.arange(rows)[None])]
+    return [model(input_ids=torch.tensor(TEST_BATCH)).logits, model.get_input_embeddings()(torch.arange(rows)[None])]
 
 
 @torch.no_grad()
