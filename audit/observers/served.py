@@ -12,7 +12,7 @@ from fourworld._families.errors import InputError
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.endpoint import is_endpoint
 from fourworld._shadows.endpoint.client import Endpoint
-from fourworld._shadows.endpoint.connection import split_address
+from fourworld._shadows.endpoint.connection import Connection
 from fourworld._shadows.executors import Progress
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import Arrays, QuerySet
@@ -32,7 +32,7 @@ class Served(Observer):
 
     def __init__(self, address: str) -> None:
         """Sends nothing."""
-        self._address, (self._root, _) = address, split_address(address)
+        self._address, self._root = address, Connection(address).root
 
     @classmethod
     def accepting(cls, model: str | None, observations: str | None) -> Self | None:

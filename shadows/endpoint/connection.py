@@ -1,5 +1,6 @@
 """HTTP to the one server that the user named. There is no default host, and no redirect is followed."""
 
+import ipaddress
 import os
 from http import HTTPStatus
 from typing import Any
@@ -32,6 +33,15 @@ def _api_key() -> str:
     return key
 
 
+def _is_this_machine(host: str) -> bool:
+    """By how it is written. No name is looked up, since the answer could differ when the connection is made."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost"
+    return address.is_loopback or address.is_unspecified  # servers announce themselves as 0.0.0.0
+
+
 def split_address(address: str) -> tuple[str, str]:
     """The API's root, and the model's name if one is given. No message repeats an address that may hold a secret."""
     try:
@@ -57,6 +67,14 @@ class Connection:
         self.root, self.model = split_address(address)
         self._key = _api_key()
         self._session = requests.Session()
+        parts = urlsplit(self.root)
+        if parts.scheme == "http" and _is_this_machine(parts.hostname or ""):
+            self._session.trust_env = False  # or HTTP_PROXY would take the request, unencrypted, to another machine
+        elif parts.scheme == "http" and self._key:
+            raise InputError(
+                f"{self.root}: plain HTTP would show {KEY_VARIABLE} to anyone on the way. Use https://, or a tunnel "
+                f"that ends at localhost, such as `ssh -L`. If the server needs no key, unset {KEY_VARIABLE}."
+            )
         self._session.auth = self._signed  # also keeps requests from sending a password of ~/.netrc
         self._adapter = HTTPAdapter()
         for scheme in ("http://", "https://"):

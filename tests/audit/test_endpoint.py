@@ -248,6 +248,46 @@ def test_only_the_named_server_is_asked_and_gets_no_other_key(ask, server, serve
     assert not other.prompts and server.keys == {None}
 
 
+@pytest.fixture
+def sent(monkeypatch):
+    """Each request with its proxies. It ends here, before any connection or look-up of a name."""
+    requests = []
+
+    def send(self, request, *, proxies, **_):
+        requests.append((request, proxies))
+        raise InterruptedError
+
+    monkeypatch.setattr(connection.HTTPAdapter, "send", send)
+    monkeypatch.setattr("requests.utils.proxy_bypass", lambda _: False)  # on macOS it would look the name up
+    monkeypatch.setenv("FOURWORLD_API_KEY", KEY)
+    return requests
+
+
+@pytest.mark.parametrize("root", ["HTTP://model.invalid", "http://localhost.invalid:80", "http://127.0.0.1.invalid"])
+def test_the_key_is_not_sent_over_plain_http_to_another_machine(sent, monkeypatch, root):
+    with pytest.raises(InputError, match="plain HTTP would show FOURWORLD_API_KEY"):
+        connection.Connection(root).ask("models")
+    assert not sent
+    with pytest.raises(InterruptedError):
+        connection.Connection("https://model.invalid").ask("models")
+    monkeypatch.delenv("FOURWORLD_API_KEY")
+    with pytest.raises(InterruptedError):
+        connection.Connection(root).ask("models")
+    assert [request.headers.get("Authorization") for request, _ in sent] == [f"Bearer {KEY}", None]
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1", "[::1]"])
+def test_no_proxy_takes_the_key_off_this_machine(sent, monkeypatch, host):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    for name in ("http_proxy", "all_proxy"):
+        monkeypatch.setenv(name, "http://proxy.invalid")
+    with pytest.raises(InterruptedError):
+        connection.Connection(f"http://{host}:8000").ask("models")
+    [(request, proxies)] = sent
+    assert request.headers["Authorization"] == f"Bearer {KEY}" and not proxies
+
+
 def test_addresses(ask, server):
     for secret in (server.address.replace("//", f"//me:{KEY}@"), f"{server.address}?key={KEY}"):
         with pytest.raises(InputError, match="FOURWORLD_API_KEY") as refusal:
