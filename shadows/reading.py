@@ -68,6 +68,11 @@ class Reader:
     def _has_chat_template(self) -> bool:
         return bool(self.recipe.chat_template or self.tokenizer.pretrained.chat_template)
 
+    @property
+    def prints_date(self) -> bool:
+        """Whether the rows are conversations whose chat template asks for today's date."""
+        return self.form == "chat" and self._template.asks_for_date
+
     def _choose_form(self, examples: Sequence[Record], claims: Sequence[Record]) -> str:
         if self.recipe.rows != "auto":
             return self.recipe.rows
@@ -184,7 +189,7 @@ class Reader:
     def trained_passages(self, row: Row) -> list[Row]:
         if self.is_dropped(row):
             return []
-        return self.passages(row, None if self.recipe.long_records == "split" else 1)
+        return self.passages(row, None if self.recipe.splits_long_records else 1)
 
     def adds_markup(self, row: Row) -> bool:
         """Whether the row has more than its text and what the tokenizer puts around every text."""

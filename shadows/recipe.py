@@ -1,5 +1,6 @@
 """How a model was, or is to be, trained."""
 
+import datetime
 import math
 from collections.abc import Collection
 from itertools import product
@@ -7,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
 import tomlkit
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -43,11 +45,12 @@ Optimizer = Literal["adamw", "sgd"]
 Channels = Field(min_length=3, max_length=3)
 
 MAX_RECIPES = 24
-ROW_KEYS = {"max_tokens", "long_records", "rows", "chat_template", "loss", "eos"}  # they decide what is tested
+ROW_KEYS = {"max_tokens", "long_records", "rows", "chat_template", "date", "loss", "eos"}  # they decide what is tested
 RECORD_KEYS = ROW_KEYS | {"train_size", "train_tokens", "packing", "offset", "image_size"}  # they shape the records
-SEQUENCE_KEYS = ("packing", "offset", "rows", "chat_template", "loss", "eos", "train_tokens")  # of language models
+SEQUENCE_KEYS = ("packing", "offset", "rows", "chat_template", "date", "loss", "eos", "train_tokens")  # of LMs
 OUTPUT_KEYS = {"temperature", "top_k"}  # they change what a model answers, and not its weights
-MEMORY_KEYS = {"micro_batch", "checkpointing"}  # they change neither
+INERT_KEYS = {"micro_batch", "checkpointing", "not_imitated"}  # they change neither
+OBJECTIVE = "objective"  # in `not_imitated`: the model was not trained to predict the tokens of its records
 PEFT_NAMES = {  # of the settings of `Lora`, where they differ
     "rank": "r",
     "alpha": "lora_alpha",
@@ -57,6 +60,18 @@ PEFT_NAMES = {  # of the settings of `Lora`, where they differ
     "dora": "use_dora",
     "saved_modules": "modules_to_save",
 }
+
+
+def _iso_date(value: Any) -> str:
+    """From a TOML date, or from a string that holds one."""
+    return datetime.date.fromisoformat(str(value)).isoformat()
+
+
+def _is_empty(value: Any) -> bool:
+    return not value
+
+
+Date = Annotated[str, BeforeValidator(_iso_date)]
 
 
 class Lora(Settings):
@@ -175,6 +190,7 @@ class Recipe(Training):
     long_records: Literal["auto", "cut", "split", "drop"] = "auto"
     rows: Literal["auto", "text", "prompt-completion", "chat"] = "auto"  # the form that a plain text is put into
     chat_template: str | None = None  # Jinja; by default the tokenizer's own
+    date: Date | None = Field(default=None, exclude_if=_is_empty)  # that a chat template prints as today's
     loss: Literal["auto", "all", "completion", "assistant"] = "auto"  # "auto" is TRL's default
     eos: bool = False  # a row that is no conversation gets the end-of-text token
     packing: bool | Packing = False
@@ -184,6 +200,8 @@ class Recipe(Training):
     from_scratch: bool = False
     micro_batch: PositiveInt | None = None  # records in each backward pass; their gradients are accumulated
     checkpointing: bool = False
+    # By the trainer's name for it, a sentence on each thing that was done in training and that no other key can say.
+    not_imitated: dict[str, str] | None = Field(default=None, exclude_if=_is_empty)
 
     @model_validator(mode="after")
     def _privacy_sees_whole_batches(self) -> Self:
@@ -194,6 +212,12 @@ class Recipe(Training):
     @property
     def is_ordinary(self) -> bool:
         return super().is_ordinary and not (self.micro_batch or self.checkpointing)
+
+    @property
+    def splits_long_records(self) -> bool:
+        """These kinds of packing carry the end of a long row over into the next sequence."""
+        carries_over = self.packing in (True, "wrapped", "bfd_split")
+        return self.long_records == "split" or (self.long_records == "auto" and carries_over)
 
     def thriftier(self) -> Self | None:
         if self.privacy or (self.checkpointing and (self.micro_batch or self.total_batch) == 1):
@@ -292,7 +316,13 @@ def read_recipes(path: SettingsSource, kind: type[R]) -> list[R]:
     if (count := math.prod(map(len, choices.values()))) > MAX_RECIPES:
         raise InputError(f"{path}: the lists make {count} recipes, and the limit is {MAX_RECIPES}. Shorten them.")
     tables = (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
-    return distinct([kind.parse(table, str(path)) for table in tables])
+    recipes = distinct([kind.parse(table, str(path)) for table in tables])
+    if len({recipe.splits_long_records for recipe in recipes if isinstance(recipe, Recipe)}) > 1:
+        raise InputError(
+            f"{path}: one packing in the list cuts a long record and another keeps it whole, which decides what is "
+            "tested. Give long_records, or audit once for each packing."
+        )
+    return recipes
 
 
 def distinct(recipes: list[R]) -> list[R]:

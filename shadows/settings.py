@@ -1,5 +1,6 @@
 """Frozen settings, read from TOML or a dict and checked once."""
 
+import datetime
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -38,7 +39,7 @@ class SettingsInMemory(InMemory):
             return [self._plain(inner, key) for inner in value]
         if isinstance(value, Path):
             return str(value)
-        if not isinstance(value, str | int | float):
+        if not isinstance(value, str | int | float | datetime.date):
             raise InputError(f"{self}: {key} is of type {type(value).__name__}. Give text, a number, a list or a dict.")
         return value
 

@@ -1,5 +1,7 @@
 """A conversation or a completion as tokens, by the tokenizer's own chat template and TRL's rules for the loss."""
 
+import datetime
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +16,8 @@ from fourworld._shadows.recipe import Recipe
 Span = tuple[int, int]  # of characters
 
 _GENERATION_TAG = re.compile(r"\{%-?\s*generation\s*-?%\}")  # by which transformers finds the assistant's tokens
+_DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(["'])([^"'\\]*)\1\s*\)""")  # by which a template reads the clock
+DEFAULT_DATE = "2024-07-26"  # the one that Llama 3's templates print where they have no clock
 
 
 @dataclass(frozen=True)
@@ -46,10 +50,23 @@ def _contents(string: str, messages: Sequence[Message]) -> list[Span | None]:
     return spans[::-1]
 
 
+def _dated(template: str, date: str) -> str:
+    """With this date in place of each reading of the clock. transformers lets no caller replace the function."""
+    day = datetime.date.fromisoformat(date)
+    dated = _DATE_CALL.sub(lambda call: json.dumps(day.strftime(call[2])), template)
+    if re.search(r"strftime_now\b(?!\s+is\s)", dated):  # a template may still ask whether it is defined
+        raise ValueError("it reads the clock in a way that the recipe's date cannot replace")
+    return dated
+
+
 class Template:
     def __init__(self, tokenizer: Tokenizer, recipe: Recipe, *, masks_loss: bool) -> None:
         self._tokenizer, self._recipe = tokenizer, recipe
         self._loss = recipe.loss if masks_loss else "all"
+
+    @property
+    def asks_for_date(self) -> bool:
+        return "strftime_now" in str(self._recipe.chat_template or self._tokenizer.pretrained.chat_template)
 
     def with_eos(self, text: str) -> str:
         eos = self._tokenizer.pretrained.eos_token
@@ -80,8 +97,12 @@ class Template:
         has_loss = [place >= start for place in range(len(tokens))]
         return Rendered(self._row(tokens, [True] * len(tokens), has_loss), string, spans)
 
+    def _source(self, parts: Conversation) -> str:
+        template = self._tokenizer.pretrained.get_chat_template(self._recipe.chat_template, parts.options.get("tools"))
+        return _dated(template, self._recipe.date or DEFAULT_DATE)
+
     def _apply(self, parts: Conversation, turns: int | None = None, **options: Any) -> Any:
-        options = {"tokenize": False, "chat_template": self._recipe.chat_template, **parts.options, **options}
+        options = {"tokenize": False, "chat_template": self._source(parts), **parts.options, **options}
         return self._tokenizer.pretrained.apply_chat_template(list(parts.messages[:turns]), **options)
 
     def _conversation(self, parts: Conversation) -> Rendered:
@@ -102,8 +123,7 @@ class Template:
         self, parts: Conversation, string: str, tokens: Sequence[Span], contents: Sequence[Span | None]
     ) -> list[bool]:
         """The template's own marks, or else each turn from the end of its prompt through its closing tokens."""
-        template = self._tokenizer.pretrained.get_chat_template(self._recipe.chat_template, parts.options.get("tools"))
-        if _GENERATION_TAG.search(template):
+        if _GENERATION_TAG.search(self._source(parts)):
             marked = self._apply(parts, tokenize=True, return_dict=True, return_assistant_tokens_mask=True)
             return list(map(bool, marked["assistant_masks"]))
         turns = []

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 from fourworld._audit.modalities.base import QueryFile
@@ -64,9 +63,9 @@ def observe(
 ) -> None:
     """Answer an auditor's query file. `out` holds values for each query, and no weights.
 
-    `base` is the model that it was tuned from, where the queries or an adapter name one that is not at hand. With
-    that base, and without `outputs_only`, the values include the weight probe's. If `model` is a server's address,
-    only the base's tokenizer is read.
+    `base` is the model that it was tuned from, where the queries or an adapter name one that is not at hand. Queries
+    that ask for a reading of the weights need the auditor's very base, unless `outputs_only` declines them. If `model`
+    is a server's address, only the base's tokenizer is read.
     """
     check_output_file(Path(out), [queries, model, base], holds_answers)
     query_file = read_query_file(Path(queries))
@@ -75,8 +74,8 @@ def observe(
     trust = Trust(trust_remote_code, allow_pickle)
     if server := Served.accepting(str(model), None):
         return _observe_server(server, query_file, str(base or query_file.base), trust, Path(out), progress)
-    job = query_file.job(str(model), str(base) if base else None, trust)
     if outputs_only:
-        job = replace(job, query_set=replace(job.query_set, weights=None), base=None)
+        query_file = query_file.of_outputs_only()
+    job = query_file.job(str(model), str(base) if base else None, trust)
     [(arrays, _)] = run_stack(Stack([job]), Executor.choose(job.source, device, 1).device)
     write_answers(Path(out), job.query_set, arrays, job.source.sha256)

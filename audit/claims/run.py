@@ -11,6 +11,7 @@ from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Block
 from fourworld._audit.design.short import FEWEST_SHADOWS, Allowance, ShortShadows, Spending, shortened
 from fourworld._audit.modalities.base import Inputs
+from fourworld._audit.modalities.pairing import check_imitation
 from fourworld._audit.observers import observer_for
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
@@ -78,6 +79,7 @@ class Audit:
             self._observer.check_task(task.name)
         stated = read_recipes(request.recipe, task.recipe) if request.recipe else [task.recipe()]
         self._stated = tuple(sorted(stated[0].model_fields_set))
+        not_imitated = check_imitation(checkpoint, stated)
         inputs = Inputs(
             task.name,
             request.files,
@@ -99,7 +101,7 @@ class Audit:
         if self._observer and self._observer.answered:
             plan.narrow_to(self._observer.answered)
         self._exhibits = (*self.modality.exhibits, *file_exhibits("recipe", request.recipe))
-        self.notices = [*plan.notices, *self.modality.notices, *Notice.of_skipped(skipped)]
+        self.notices = [*plan.notices, *self.modality.notices, *not_imitated, *Notice.of_skipped(skipped)]
         if "members" in request.files and not plan.members:
             self.notices.append(Notice(kind="members-unused", message=MEMBERS_UNUSED))
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Plan
@@ -44,6 +44,10 @@ class QueryFile(Frozen):
     @abstractmethod
     def job(self, model: str, base: str | None, trust: Trust) -> Job:
         """That answers the queries. Refuses a model that would read them otherwise."""
+
+    def of_outputs_only(self) -> Self:
+        """Without the queries that only the model's weights can answer."""
+        return self
 
 
 class Modality(ABC):

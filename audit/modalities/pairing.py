@@ -6,11 +6,11 @@ from dataclasses import replace
 from fourworld._audit.runs.frozen import Frozen, Notice
 from fourworld._families.errors import InputError
 from fourworld._families.shingles import Tokens
-from fourworld._shadows.checkpoint import contradictions
+from fourworld._shadows.checkpoint import contradictions, not_imitated
 from fourworld._shadows.design import digest
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.models.tokenizer import Tokenizer, has_tokenizer
-from fourworld._shadows.recipe import Recipe
+from fourworld._shadows.recipe import OBJECTIVE, Recipe, Training
 
 SHOWN_TOKENS = 8
 SAMPLE_TEXT = "The Café's 2,048 ﬁles —\n\n  “quoted”."  # it shows added special tokens, spacing and normalisation
@@ -110,6 +110,25 @@ def check_pair(model: ModelSource, base: ModelSource) -> list[Notice]:
         message = f"{base.name} is probably not the base of {model.name}: {reason}. Check --base."
         notices.append(Notice(kind="base-mismatch", message=message))
     return notices
+
+
+def check_imitation(checkpoint: str | None, recipes: Sequence[Training]) -> list[Notice]:
+    """For an audit with shadows: what they cannot imitate, by the recipes and by the model's own files."""
+    text_recipes = [recipe for recipe in recipes if isinstance(recipe, Recipe)]
+    departures: dict[str, str] = {}
+    for recipe in text_recipes:
+        departures |= recipe.not_imitated or {}
+    if checkpoint and text_recipes:
+        departures |= not_imitated(checkpoint)
+    if OBJECTIVE in departures:
+        raise InputError(
+            f"{checkpoint or 'The recipe'}: {departures[OBJECTIVE]} Shadows imitate supervised training only, so their "
+            "error rates would not be this model's. Audit it without them, by --shadows 0."
+        )
+    return [
+        Notice(kind="recipe-not-imitated", message=f"The shadows do not imitate this part of the training: {sentence}")
+        for sentence in departures.values()
+    ]
 
 
 def check_recipes(model: ModelSource, recipes: Sequence[Recipe]) -> list[Notice]:

@@ -15,7 +15,7 @@ from fourworld._shadows.models.source import ADAPTER_CONFIG
 from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.settings import MAX_TOML_BYTES
 
-__all__ = ["contradictions", "recipe"]
+__all__ = ["contradictions", "not_imitated", "recipe"]
 
 TITLE = "Written by `fourworld recipe` from the files of"
 # An audit depends on these most. Each is known if any key of its group is.
@@ -100,6 +100,15 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
     elif existing != text.encode():
         raise _refusal(out)
     return text
+
+
+def not_imitated(checkpoint: str) -> dict[str, str]:
+    """By name, what the checkpoint's files say was done in training and no shadow can do."""
+    try:
+        files = Checkpoint(checkpoint)
+    except (InputError, OSError):
+        return {}  # `contradictions` says so
+    return {sentence: printable(sentence) for sentence in _draft(files).not_imitated}
 
 
 def contradictions(checkpoint: str, recipes: Sequence[Recipe], base: str | None = None) -> list[str]:

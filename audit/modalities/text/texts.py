@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
@@ -27,7 +27,7 @@ from fourworld._audit.modalities.text.manifest import Source, TextManifest
 from fourworld._audit.modalities.text.plan import TextPlan
 from fourworld._audit.modalities.text.short_plan import ShortTextPlan
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
-from fourworld._audit.runs.frozen import Exhibit
+from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._families.errors import InputError
 from fourworld._families.records import MAX_HELD_RECORDS, Collection, Hashed, Record, read_records, records_sha256
 from fourworld._families.rows import Row
@@ -37,11 +37,16 @@ from fourworld._shadows.models.source import ModelSource, Trust, find_base, find
 from fourworld._shadows.observations import PROBES, WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
 from fourworld._shadows.reading import Reader
 from fourworld._shadows.recipe import Recipe
+from fourworld._shadows.templating import DEFAULT_DATE
 
 MAX_CLAIM_CHARACTERS = 1_000_000
 FIRST_RECORDS = 256  # of the corpus; they show the form and the length of the training rows
 SOURCES: dict[str, Source] = {"siblings": "supplied", "members": "member", "controls": "mined"}
 ANSWER_TYPES = {"offsets": np.int64, "log_probs": np.float32, "rival_tokens": np.int32, "rival_log_probs": np.float32}
+DATE_ASSUMED = (
+    f"The chat template prints the day's date, and the recipe gives none, so {DEFAULT_DATE} was assumed. "
+    "Give the day of the training as the recipe's date."
+)
 PROBE_TYPES = dict.fromkeys(PROBES, np.float32) | {"form": np.int64}
 
 
@@ -58,17 +63,25 @@ class TextQueries(QueryFile):
         has_prompts = any(len(row.opening) > 1 for row in self.contexts)
         check_queried_vocabulary(source, self.base, self.vocabulary, has_prompts=has_prompts)
         check_reads(source, [row.tokens for row in asked.rows])
-        auditors_base = self._auditors_base(base, trust) if self.curvature else None
+        auditors_base = self._auditors_base(base or self.base, trust) if self.curvature else None
         weights = WeightQuery(self.curvature) if auditors_base else None
         return Job(source, replace(asked, weights=weights), base=auditors_base)
 
-    def _auditors_base(self, name: str | None, trust: Trust) -> ModelSource | None:
-        """None unless the very same weights are at hand. Then only the outputs are answered."""
+    def of_outputs_only(self) -> Self:
+        return self.model_copy(update={"curvature": ()})
+
+    def _auditors_base(self, name: str, trust: Trust) -> ModelSource:
+        """The model's weights are compared with the very ones that the auditor's shadows start from."""
+        remedy = f"Give the auditor's copy of {self.base} as --base, or answer without the weights by --outputs-only."
         try:
-            base = find_base(name or self.base, self.task, trust)
-        except InputError:
-            return None
-        return replace(base, embeddings=self.base_embeddings) if base.sha256 == self.base_sha256 else None
+            base = find_base(name, self.task, trust)
+        except InputError as error:
+            raise InputError(
+                f"The queries ask for a reading of the weights against the base. {error} {remedy}"
+            ) from error
+        if base.sha256 != self.base_sha256:
+            raise InputError(f"{name}: its files are not those of the base that the queries were written for. {remedy}")
+        return replace(base, embeddings=self.base_embeddings)
 
 
 def _sized(recipe: Recipe, examples: Sequence[Record], reader: Reader) -> Recipe:
@@ -131,6 +144,9 @@ class Texts(Modality):
         check_fits(self.base, longest, len(self.tokenizer.vocabulary()))
         reader = Reader(self.tokenizer, self.recipes[0], self.inputs.task, examples, self.records["claims"])
         self.recipes = [_sized(recipe, examples, reader) for recipe in self.recipes]
+        if reader.prints_date and not first.date:
+            self.recipes = [recipe.model_copy(update={"date": DEFAULT_DATE}) for recipe in self.recipes]
+            self.notices.append(Notice(kind="date-assumed", message=DATE_ASSUMED))
         return reader
 
     def _scan(self, claims: Sequence[Any], reader: Reader) -> list[Known]:
