@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from fourworld._families.errors import RunError
+from fourworld._shadows.code_hash import code_sha256
 from fourworld._shadows.design import Shadow, digest
 from fourworld._shadows.engine import NotStackable
 from fourworld._shadows.keys import keyed_settings
 from fourworld._shadows.models.source import ModelSource, ObjectSource, Source
 from fourworld._shadows.observations import Arrays, QuerySet
-from fourworld._shadows.recipe import MEMORY_KEYS, OUTPUT_KEYS, RECORD_KEYS, Training
+from fourworld._shadows.recipe import INERT_KEYS, OUTPUT_KEYS, RECORD_KEYS, Training
 from fourworld._shadows.tasks import Trainer, load_trainer
 
 ENGINE_VERSION = 1  # raise it when the same job would train another model
@@ -34,7 +35,7 @@ class Job:
         """Hashes everything that affects training, and nothing else."""
         if self.recipe is None:
             return self.source.key
-        shaping = RECORD_KEYS | OUTPUT_KEYS | MEMORY_KEYS  # the records are hashed themselves
+        shaping = RECORD_KEYS | OUTPUT_KEYS | INERT_KEYS  # the records are hashed themselves
         settings = {name: value for name, value in keyed_settings(self.recipe).items() if name not in shaping}
         shadow = self.shadow
         trained = [shadow.records, shadow.seed, *shadow.validation] if shadow else []
@@ -42,11 +43,11 @@ class Job:
 
     @cached_property
     def key(self) -> str:
+        """Of the answers. When the code that reads a model changes, they are made anew from the kept weights."""
         settings = keyed_settings(self.recipe) if self.recipe else {}
         served = {name: value for name, value in settings.items() if name in OUTPUT_KEYS}
-        return digest(
-            self.model_key, self.query_set.key, *sorted(served.items()), *([self.base.key] if self.base else [])
-        )
+        base_key = self.base.key if self.base else None
+        return digest(self.model_key, self.query_set.key, served, base_key, code_sha256())
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from fourworld._families.chunks import chunks
 from fourworld._families.errors import InputError
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
+from fourworld._shadows.code_hash import code_sha256
 from fourworld._shadows.design import digest
 from fourworld._shadows.endpoint.connection import Connection, Rejected
 from fourworld._shadows.endpoint.echo import LISTED, SERVERS, TEST_PROMPTS, Echo, check_places
@@ -80,7 +81,7 @@ class Endpoint:
             earlier = self._replies.observation(key)["log_probs"]
             if earlier.shape == test_values.shape and np.abs(earlier - test_values).mean() <= SAME_MODEL:
                 break
-        return digest(self.name, earlier.tolist())
+        return digest(self.name, earlier.tolist(), code_sha256())
 
     def _keep(self, key: str, ask: Callable[[], Arrays], *, number: int) -> None:
         try:
@@ -142,7 +143,7 @@ class Endpoint:
         return arrays
 
     def observe(self, asked: QuerySet[Tokens], tokenizer: Tokenizer) -> Observation:
-        """As of a checkpoint, but with no moments and no probe. The server must read as `tokenizer` does."""
+        """As of a checkpoint, but only its outputs and no moments. The server must read as `tokenizer` does."""
         speller, special_tokens = Speller(tokenizer), tokenizer.special_tokens
         rows = [row[: row.text_places[-1] + 1] for row in asked.rows]  # what follows a text does not bear on it
         starts = [row.tokens[:1] if row.tokens[0] in special_tokens else () for row in rows]

@@ -10,6 +10,7 @@ import pytest
 
 import fourworld
 from fourworld._families.records import Record, write_records
+from fourworld._shadows.design import digest
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.keys import keyed_settings
 from fourworld._shadows.recipe import Recipe
@@ -44,7 +45,8 @@ def keys_of(monkeypatch, tmp_path):
 
     def stop_at_shadows(self, jobs, *rest):
         if any(job.shadow for job in jobs):
-            raise Planned(hashlib.sha256(json.dumps([job.key for job in jobs]).encode()).hexdigest()[:16])
+            keys = [digest(job.model_key, job.query_set.key) for job in jobs]
+            raise Planned(hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:16])
         run(self, jobs, *rest)
 
     def plan(recipe, **arguments):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fourworld
+from fourworld._shadows.design import digest
 from fourworld._shadows.executors import Executor
 
 COMMON = """
@@ -38,7 +39,8 @@ def keys_of(monkeypatch, tmp_path):
     """A hash of the keys of a study's jobs. None of them is run."""
 
     def stop(self, jobs, *rest):
-        raise Planned(hashlib.sha256(json.dumps([job.key for job in jobs]).encode()).hexdigest()[:16])
+        keys = [digest(job.model_key, job.query_set.key) for job in jobs]
+        raise Planned(hashlib.sha256(json.dumps(keys).encode()).hexdigest()[:16])
 
     def plan(settings, corpus):
         (tmp_path / "study.toml").write_text(COMMON.format(corpus=corpus) + settings)

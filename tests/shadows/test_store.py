@@ -1,8 +1,14 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
+import fourworld
 from fourworld._families.errors import InputError
 from fourworld._shadows.design import Shadow
 from fourworld._shadows.executors import Executor
@@ -40,6 +46,34 @@ def test_only_a_damaged_shadow_is_trained_again(tiny_base, tmp_path, trained):
         Executor("cpu", 1).run(work, store)
         assert path.read_bytes() == whole
     assert trained == [0, 1, 2, 1, 1]
+
+
+def test_changed_code_changes_the_key_of_the_answers_and_not_that_of_the_weights(tmp_path):
+    package = Path(fourworld.__file__).parent
+    copy = shutil.copytree(package, tmp_path / "fourworld", ignore=shutil.ignore_patterns("_audit"))
+    (copy / "__init__.py").write_text("")
+    script = (
+        "from types import SimpleNamespace; from fourworld._shadows.jobs import Job, QuerySet, Shadow, Training;"
+        "job = Job(SimpleNamespace(key='base'), QuerySet(((1, 2),)), Training(), Shadow(((1, 2),), 0));"
+        "print(job.key, job.model_key)"
+    )
+
+    def keys():
+        return subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
+
+    answers_key, weights_key = keys()
+    reader = copy / "_shadows" / "tasks" / "causal_lm.py"
+    reader.write_text(reader.read_text(encoding="utf-8") + "TEMPERATURE = 2\n", encoding="utf-8")
+    later_answers_key, later_weights_key = keys()
+    assert later_answers_key != answers_key and later_weights_key == weights_key
+
+
+def test_changed_code_reads_kept_shadows_again_without_training(tiny_base, tmp_path, trained, monkeypatch):
+    store = Store(tmp_path)
+    Executor("cpu", 1).run(jobs(tiny_base), store)
+    monkeypatch.setattr("fourworld._shadows.jobs.code_sha256", lambda: "a later release")
+    Executor("cpu", 1).run(jobs(tiny_base), store)
+    assert trained == [0, 1, 2] and len(list(tmp_path.glob("observations/*"))) == 6
 
 
 def test_an_edited_record_neither_reuses_nor_deletes(tiny_base, tmp_path, trained):
