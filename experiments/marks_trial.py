@@ -80,7 +80,7 @@ class Traced:
             for size in sizes:
                 for first in range(0, len(self.manifest.texts), size):
                     texts, weights = self.weights(slice(first, first + size), access)
-                    adjusted = holm([p_value(weights, coins_of(copy, texts)) for copy in self.manifest.copies])
+                    adjusted = holm([p_value(weights, coins_of(copy, texts)) for copy in self.manifest.disclosed])
                     row = labels | {"trained": "+".join(trained), "access": access, "texts": size}
                     yield row | {"sites": len(weights)} | dict(zip(COPIES, map("{:.3g}".format, adjusted), strict=True))
 
@@ -122,7 +122,7 @@ class Trial:
         return folder
 
     def traced(self, marks: Path, model: Path | str, base: str | None, name: str) -> Traced:
-        trace(marks=marks, model=model, base=base, out=self.out / "traces" / name)
+        trace(marks=marks, model=model, base=base, disclose=COPIES, out=self.out / "traces" / name)
         return Traced(RunFolder(self.out / "traces" / name))
 
     def other_texts(self, run: int, count: int) -> list[str]:

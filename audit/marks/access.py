@@ -10,7 +10,7 @@ from fourworld._audit.modalities.pairing import check_reads
 from fourworld._audit.modalities.text.texts import Texts
 from fourworld._audit.observers import observer_for
 from fourworld._audit.observers.base import Observed, Observer
-from fourworld._audit.observers.served import REPLIES, SERVED, Served
+from fourworld._audit.observers.served import REPLIES, Served
 from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.runs.runner import Runner
 from fourworld._audit.scores.curvature import curvature_rows
@@ -45,7 +45,7 @@ class ServedModel:
         key = checksum("served", arrays)
         runner.store.put_observation(key, arrays)
         model = Exhibit(role="audited model", name=endpoint.name, sha256=key)
-        return Answers(observation=key, spans=tuple(spans)), Observed(key, [model], [SERVED])
+        return Answers(observation=key, spans=tuple(spans)), Observed(key, [model])
 
 
 class LocalModel:

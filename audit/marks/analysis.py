@@ -10,7 +10,9 @@ from fourworld._audit.calibrators.tails import holm, standardised
 from fourworld._audit.marks.manifest import Answers, TraceManifest
 from fourworld._audit.marks.results import CopyFinding, ShownSite, TextFinding, TraceResult
 from fourworld._audit.marks.statistic import Values, Weights, agrees, p_value, site_weights
+from fourworld._audit.observers.served import SERVED
 from fourworld._audit.runs.folder import RunFolder
+from fourworld._audit.runs.frozen import Notice
 from fourworld._families.files import file_sha256
 from fourworld._families.marks.coins import Copy
 from fourworld._families.marks.sites import MarkedText
@@ -18,6 +20,7 @@ from fourworld._shadows.observations import PROBES, Arrays
 
 LONG_TEXT_SITES = 30  # a shorter text has next to no power, and would only raise the others' adjustment
 SHOWN_SITES, SHOWN_WORDS = 12, 6
+SAME_MODEL = Notice(kind="model-is-base", message="The model and its base are the same files, so nothing can be found.")
 
 
 def _preferences(answers: Answers, per_token: Values) -> Values:
@@ -53,9 +56,14 @@ def coins_of(copy: Copy, texts: Sequence[MarkedText]) -> NDArray[np.bool_]:
     return np.concatenate([copy.coins(text) for text in texts])
 
 
-def _findings(tests: Sequence[tuple[Weights, NDArray[np.bool_]]], alpha: float) -> list[dict[str, Any]]:
-    """Adjusted together."""
+def _findings(tests: Sequence[tuple[Weights, NDArray[np.bool_]]], withheld: int, alpha: float) -> list[dict[str, Any]]:
+    """Adjusted together, and for so many `withheld` tests.
+
+    Each of those counts as p = 1, which can only raise the others' adjusted p-values. It does not change those of the
+    tests that were passed, if all of them are here, since Holm's value depends only on the smaller p-values.
+    """
     p_values = [p_value(weights, coins) for weights, coins in tests]
+    adjusted_p_values = holm(p_values + [1.0] * withheld)[: len(tests)]
     return [
         {
             "found": bool(adjusted <= alpha),
@@ -64,7 +72,7 @@ def _findings(tests: Sequence[tuple[Weights, NDArray[np.bool_]]], alpha: float) 
             "sites": np.count_nonzero(weights),
             "agreeing": np.count_nonzero(agrees(weights, coins)),
         }
-        for (weights, coins), p, adjusted in zip(tests, p_values, holm(p_values), strict=True)
+        for (weights, coins), p, adjusted in zip(tests, p_values, adjusted_p_values, strict=True)
     ]
 
 
@@ -99,17 +107,27 @@ def _strongest_sites(
     return tuple(shown)
 
 
-def analyse(folder: RunFolder, alpha: float | None = None) -> TraceResult:
-    manifest = folder.read(TraceManifest)
-    observations, texts, alpha = folder.observations(manifest), manifest.texts, alpha or manifest.alpha
+def _warnings(manifest: TraceManifest) -> tuple[Notice, ...]:
+    """Those on the model's files are stored. The others follow from what was observed."""
+    warnings = list(manifest.warnings)
+    if not manifest.exhibits[0].files:  # of the model
+        warnings.append(SERVED)
+    if manifest.base and manifest.base.observation == manifest.model.observation:
+        warnings.append(SAME_MODEL)
+    return tuple(warnings)
+
+
+def result_of(manifest: TraceManifest, observations: Mapping[str, Arrays], manifest_sha256: str) -> TraceResult:
+    texts, alpha = manifest.texts, manifest.alpha
     sites = [site for text in texts for site in text.sites]
     weights = site_weights(sites, *preferences(manifest, observations))
 
-    coins = {copy.name: coins_of(copy, texts) for copy in manifest.copies}
-    of_copies = _findings([(weights, tossed) for tossed in coins.values()], alpha)
+    coins = {copy.name: coins_of(copy, texts) for copy in manifest.disclosed}
+    withheld = len(manifest.seals) - len(manifest.disclosed)
+    of_copies = _findings([(weights, tossed) for tossed in coins.values()], withheld, alpha)
     long_texts = _long_texts(texts)
     text_tests = [(weights[span], tossed[span]) for tossed in coins.values() for span in long_texts.values()]
-    of_texts = iter(_findings(text_tests, alpha))
+    of_texts = iter(_findings(text_tests, withheld * len(long_texts), alpha))
     copies = tuple(
         CopyFinding(name=name, texts=tuple(TextFinding(id=text, **next(of_texts)) for text in long_texts), **finding)
         for name, finding in zip(coins, of_copies, strict=True)
@@ -118,12 +136,19 @@ def analyse(folder: RunFolder, alpha: float | None = None) -> TraceResult:
         alpha=alpha,
         access="weights" if manifest.reads_weights else "outputs",
         copies=copies,
+        tested_copies=len(manifest.seals),
         texts=len(texts),
         sites=len(sites),
         strongest_sites=_strongest_sites(texts, weights, coins),
         commitment=manifest.commitment,
-        warnings=manifest.warnings,
+        warnings=_warnings(manifest),
         exhibits=manifest.exhibits,
         versions=manifest.versions,
-        manifest_sha256=file_sha256(folder.manifest_path),
+        manifest_sha256=manifest_sha256,
     )
+
+
+def analyse(folder: RunFolder, alpha: float | None = None) -> TraceResult:
+    manifest = folder.read(TraceManifest)
+    at_alpha = manifest.model_copy(update={"alpha": alpha or manifest.alpha})
+    return result_of(at_alpha, folder.observations(manifest), file_sha256(folder.manifest_path))

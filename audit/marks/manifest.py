@@ -1,4 +1,4 @@
-"""What a trace stores. It has each copy's key, so that anyone can draw the coins again, but not the secret key."""
+"""What a trace stores. Its folder is handed over, so it has only the keys that its findings need."""
 
 from typing import Literal
 
@@ -20,8 +20,9 @@ class Answers(Frozen):
 class TraceManifest(Manifest):
     kind: Literal["trace"] = "trace"
     alpha: float
-    commitment: str
-    copies: tuple[Copy, ...]
+    commitment: str  # it can be checked with the disclosed keys, and covers them
+    seals: tuple[str, ...]  # of every copy that was tested, in the order in which they were made
+    disclosed: tuple[Copy, ...]  # in that order too
     texts: tuple[MarkedText, ...]
     model: Answers
     base: Answers | None

@@ -18,7 +18,7 @@ from fourworld._families.files import write_text
 from fourworld._families.marks.protected import verbatim_characters
 from fourworld._families.marks.sites import MarkedText, find_sites
 from fourworld._families.memory import on_disk
-from fourworld._families.records import Fields, Record, read_records, write_records
+from fourworld._families.records import Fields, Record, read_records
 from fourworld._families.records.memory import Records, RecordSource, record_source
 from fourworld._families.records.skipped import noting
 
@@ -26,9 +26,13 @@ MAX_TEXTS, MAX_CHARACTERS, MAX_COPIES = 100_000, 20_000_000, 200
 _NAME = regex.compile(r"\w[\w. -]{0,49}")  # it names a file
 
 
+def listed(names: str | Sequence[str]) -> list[str]:
+    return [name.strip() for name in (names.split(",") if isinstance(names, str) else names)]
+
+
 def _names(copies: str | Sequence[str], earlier: Sequence[str]) -> tuple[str, ...]:
     """The earlier names, and then the new ones."""
-    given = [name.strip() for name in (copies.split(",") if isinstance(copies, str) else copies)]
+    given = listed(copies)
     names = {name.casefold(): name for name in earlier}
     for name in given:
         if not _NAME.fullmatch(name):
@@ -81,19 +85,6 @@ def _check_free(paths: Sequence[Path], inputs: Paths) -> None:
         check_output_file(path, inputs, lambda _: False)
 
 
-def _draw(folder: MarksFolder, marks: Marks) -> str:
-    """Gives the commitment. In this order, a run that is killed can be repeated, and leaves no copy without its key."""
-    if not folder.key_path.exists():
-        folder.draw_key()
-    copies = folder.copies(marks)
-    write_text(folder.marks_path, marks.model_dump_json())
-    commitment = folder.commit(marks)
-    for copy in copies:
-        if not folder.copy_path(copy.name).exists():
-            write_records(folder.copy_path(copy.name), [Record(text.id, copy.worded(text)) for text in marks.texts])
-    return commitment
-
-
 def mark(
     *,
     texts: Records,
@@ -118,7 +109,9 @@ def mark(
         with RunFolder(folder.path).locked():
             drawn = folder.marks() if folder.marks_path.exists() else None
             earlier_copies = folder.copies(drawn) if drawn else ()
-            names = _names(copies, [copy.name for copy in earlier_copies])
+            earlier_names = [copy.name for copy in earlier_copies]
+            folder.check_has_only(earlier_names)
+            names = _names(copies, earlier_names)
             marked = _with_sites(records, folder, Path(sites) if sites else None, encoding, drawn)
             if not any(text.sites for text in marked):
                 raise InputError(
@@ -132,7 +125,7 @@ def mark(
                 write_text(folder.table_path, table_text(marked))
             elif sites and read_table(folder.table_path, records, _verbatim(records)) != marked:
                 raise InputError(f"{folder.table_path}: has other sites than {sites}. Move it, or leave out --sites.")
-            commitment = _draw(folder, Marks(copies=names, texts=marked)) if names else None
+            commitment = folder.draw(names, marked) if names else None
 
     site_count, words = sum(len(text.sites) for text in marked), sum(len(text.text.split()) for text in marked)
     unmarked, flattened = [text.id for text in marked if not text.sites], [one.id for one in records if one.parts]

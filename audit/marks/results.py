@@ -53,7 +53,8 @@ class TraceResult(Frozen):
     kind: Literal["trace"] = "trace"
     alpha: float
     access: Access
-    copies: tuple[CopyFinding, ...]  # in the order in which they were made
+    copies: tuple[CopyFinding, ...]  # in the order in which they were made; a report has only the disclosed ones
+    tested_copies: int  # for which the p-values are adjusted
     texts: int
     sites: int
     strongest_sites: tuple[ShownSite, ...]  # chosen without regard to any copy
@@ -62,3 +63,9 @@ class TraceResult(Frozen):
     exhibits: tuple[Exhibit, ...]
     versions: dict[str, str]
     manifest_sha256: str
+
+
+class FullTraceResult(TraceResult):
+    """With every copy. It is for the publisher, and is not stored."""
+
+    reported: TraceResult  # what the run folder says

@@ -1,26 +1,34 @@
 """`trace`: which copy, if any, reached a model's training."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fourworld._audit.marks.access import LocalModel, access_to
-from fourworld._audit.marks.analysis import analyse
-from fourworld._audit.marks.folder import RESTORE, MarksFolder
+from fourworld._audit.marks.analysis import analyse, result_of
+from fourworld._audit.marks.disclosure import Keys, with_a_finding
+from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.manifest import TraceManifest
-from fourworld._audit.marks.results import TraceResult
+from fourworld._audit.marks.marking import listed
+from fourworld._audit.marks.results import FullTraceResult
 from fourworld._audit.runs.exhibits import model_exhibit
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.runs.preview import Preview
 from fourworld._audit.runs.runner import Runner, check_alpha
 from fourworld._families.errors import InputError
-from fourworld._families.marks.coins import commitments
+from fourworld._families.marks.coins import Copy
 from fourworld._families.memory import path_name
 from fourworld._shadows.executors import Executor, Progress
 from fourworld._shadows.models.source import Trust
 from fourworld._shadows.observations import PROBES
 
-SAME_MODEL = Notice(kind="model-is-base", message="The model and its base are the same files, so nothing can be found.")
+UNSEALED = Notice(
+    kind="commitment-unsealed",
+    message="The first commitment to a copy that was found can be checked only with the keys of all the copies that it "
+    "covers, so the folder holds them. Run `fourworld mark` again, and publish the commitment that it adds. For a "
+    "model made after that, --disclose NAME hands over one key alone.",
+)
 
 
 class _Trace:
@@ -39,10 +47,13 @@ class _Trace:
         check_alpha(alpha)
         folder = MarksFolder(Path(marks))
         stored = folder.marks()
-        copies, texts = folder.copies(stored), stored.texts
-        commitment = commitments(texts, copies)[-1] if copies else None
-        if commitment not in folder.committed():
-            raise InputError(f"{folder.commitment_path}: is missing, or does not cover every copy. {RESTORE}")
+        texts = stored.texts
+        self.keys = Keys(texts, folder.copies(stored), folder.committed())
+        if not self.keys.copies or self.keys.commitment_for(self.keys.copies) is None:
+            raise InputError(
+                f"{folder.commitment_path}: is missing, or does not cover every copy. If `fourworld mark` was stopped, "
+                "run it again. Otherwise restore the folder from your backup."
+            )
 
         model_name = path_name(model, "model", "Give a folder, a hub name or a server's address.")
         if not model_name:
@@ -59,11 +70,26 @@ class _Trace:
             "versions": versions(),
             "exhibits": (model_exhibit("base model", self.base.source),) if self.base else (),
             "alpha": alpha,
-            "commitment": commitment,
-            "copies": copies,
+            "seals": self.keys.seals,
             "texts": texts,
             "reads_weights": reads_weights,
         }
+
+
+def _hand_over(folder: RunFolder, manifest: TraceManifest, keys: Keys, chosen: tuple[Copy, ...]) -> FullTraceResult:
+    """`manifest` has every key. The one that is written has the `chosen` ones, or else those that the findings need."""
+    observations = {key: folder.store.observation(key) for key in manifest.observations}
+    in_full = result_of(manifest, observations, manifest_sha256="")
+    found = with_a_finding(in_full.copies)
+    disclosed = chosen or keys.needed_for(found)
+    folder.write(manifest.model_copy(update={"disclosed": disclosed, "commitment": keys.commitment_for(disclosed)}))
+    reported = analyse(folder)
+
+    warnings = reported.warnings
+    if not chosen and len(disclosed) > len(found):
+        warnings += (UNSEALED,)
+    private = {"copies": in_full.copies, "strongest_sites": in_full.strongest_sites, "warnings": warnings}
+    return FullTraceResult(**dict(reported) | private, reported=reported)
 
 
 def plan_trace(
@@ -91,34 +117,35 @@ def trace(
     outputs_only: bool = False,
     trust_remote_code: bool = False,
     allow_pickle: bool = False,
+    disclose: str | Sequence[str] = (),
     device: str = "auto",
     progress: Progress | None = None,
-) -> TraceResult:
+) -> FullTraceResult:
     """Test each copy in the folder `marks` against the model, and write the report to `out`.
 
     `base` is any public model, and only lessens the noise. With the real base, the model's weights are read too.
+    The result has every copy. The folder has only those that were found, or else those that `disclose` names.
     `progress` gets a server's requests: those done, and all.
     """
     folder = RunFolder(Path(out))
     folder.check_writable("trace")
     run = _Trace(marks, model, base, alpha, Trust(trust_remote_code, allow_pickle), outputs_only=outputs_only)
+    chosen = run.keys.chosen(listed(disclose)) if disclose else ()
     with folder.locked():
         runner = Runner(Executor.choose(None, device, jobs=1), folder.store, progress)
         answers, observed = run.model.ask(runner)
         base_answers = run.base.ask(runner)[0] if run.base else None
         keys = [answers.observation, *([base_answers.observation] if base_answers else [])]
-        warnings = list(observed.notices)
-        if len(set(keys)) < len(keys):
-            warnings.append(SAME_MODEL)
         if run.planned["reads_weights"] and PROBES[0] not in runner.store.observation(answers.observation):
             raise InputError(f"{model}: is not built as {base} is, so its weights cannot be read. Give --outputs-only.")
         planned: dict[str, Any] = run.planned | {"exhibits": (*observed.exhibits, *run.planned["exhibits"])}
         manifest = TraceManifest(
             **planned,
-            warnings=tuple(warnings),
+            commitment=run.keys.committed[-1],
+            disclosed=tuple(run.keys.copies),
+            warnings=tuple(observed.notices),
             observations=folder.collect(runner.store, keys),
             model=answers,
             base=base_answers,
         )
-        folder.write(manifest)
-        return analyse(folder)
+        return _hand_over(folder, manifest, run.keys, chosen)

@@ -14,6 +14,7 @@ from fourworld._shadows.design import digest
 OUTCOMES = frozenset(
     {
         "base",
+        "commitment",  # a trace's plan has the texts and the seals, from which it follows
         "disclosed",  # the keys that a trace's findings need
         "model",
         "observations",

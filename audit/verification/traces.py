@@ -1,5 +1,6 @@
 """What the manifest of a trace must satisfy, and its keys against a commitment."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from fourworld._audit.verification.consistency import (
 )
 from fourworld._audit.verification.findings import DO_NOT_RELY
 from fourworld._families.errors import InputError
-from fourworld._families.marks.coins import commitments
+from fourworld._families.marks.coins import checkable_commitments
 from fourworld._shadows.observations import PROBES
 
 
@@ -38,16 +39,25 @@ def _check_probes(manifest: TraceManifest, observations: Observations) -> None:
         require(all(is_whole), "model", "its probes do not answer for each token")
 
 
-def check_trace(manifest: TraceManifest, observations: Observations) -> None:
-    require(1e-6 <= manifest.alpha <= 0.5, "alpha", "is no error rate")
+def _checkable(manifest: TraceManifest) -> dict[str, Sequence[str]]:
+    return checkable_commitments(manifest.texts, manifest.seals, manifest.disclosed)
+
+
+def _check_keys(manifest: TraceManifest) -> None:
     require(
-        commitments(manifest.texts, manifest.copies)[-1:] == [manifest.commitment],
+        {copy.seal for copy in manifest.disclosed} <= set(_checkable(manifest).get(manifest.commitment, ())),
         "commitment",
         "the keys, the copies' names, the texts or the sites are not those that were committed to",
     )
     # Otherwise two tests, or two sites, would share their coins.
-    require_distinct((copy.name for copy in manifest.copies), "copies")
-    require_distinct((copy.key.lower() for copy in manifest.copies), "copies")
+    require_distinct(manifest.seals, "seals")
+    require_distinct((copy.name for copy in manifest.disclosed), "disclosed")
+    require_distinct((copy.key.lower() for copy in manifest.disclosed), "disclosed")
+
+
+def check_trace(manifest: TraceManifest, observations: Observations) -> None:
+    require(1e-6 <= manifest.alpha <= 0.5, "alpha", "is no error rate")
+    _check_keys(manifest)
     require_distinct((text.id for text in manifest.texts), "texts")
     for text in manifest.texts:
         is_placed = all(site.start >= 0 and text.text.startswith(site.wording, site.start) for site in text.sites)
@@ -69,23 +79,34 @@ def check_commitment(manifest: Manifest, published: str | None, path: Path) -> l
         if published is not None:
             raise InputError(f"{path}: is no trace, and has no commitment. Leave out --commitment.")
         return []
+    checkable = _checkable(manifest)
+    commitment = manifest.commitment if published is None else published.strip().lower()
+    if commitment not in checkable and manifest.disclosed:
+        raise InputError(
+            f"{path}: its keys, copies, texts or sites are not those of the commitment {commitment}. {DO_NOT_RELY}"
+        )
+    if commitment not in checkable and commitment != manifest.commitment:
+        raise InputError(f"{path}: its texts, sites or seals are not those of the commitment {commitment}.")
+    if commitment not in checkable:
+        return ["Not checked: the commitment. It needs the copies' keys, and no finding called for any."]
+
+    covered = [copy.name for copy in manifest.disclosed if copy.seal in checkable[commitment]]
+    fixed = f"the texts, the sites and the keys of {', '.join(covered)}" if covered else "the texts and the sites"
     if published is None:
-        return [
-            f"Checked: the keys, texts and sites fit the commitment that the report states, {manifest.commitment}.",
+        sentences = [
+            f"Checked: the commitment that the report states, {commitment}, fixes {fixed}.",
             "Not checked: that this commitment was published beforehand. Give the published one as --commitment.",
         ]
-    chain, published = commitments(manifest.texts, manifest.copies), published.strip().lower()
-    if published not in chain:
-        raise InputError(
-            f"{path}: its keys, copies, texts or sites are not those of the commitment {published}. {DO_NOT_RELY}"
-        )
-    names, covered = [copy.name for copy in manifest.copies], chain.index(published) + 1
-    sentences = [
-        f"Checked: the published commitment fixes the texts, the sites and the keys of {', '.join(names[:covered])}."
-    ]
-    if later := names[covered:]:
+    else:
+        sentences = [f"Checked: the published commitment fixes {fixed}."]
+    if later := [copy.name for copy in manifest.disclosed if copy.name not in covered]:
         sentences.append(
             f"Not checked: the keys of {', '.join(later)}, which that commitment does not cover. Do not rely on a "
             "finding about those copies without a later commitment."
+        )
+    if withheld := len(manifest.seals) - len(manifest.disclosed):
+        sentences.append(
+            f"Withheld: {withheld} of {len(manifest.seals)} copies. The report says nothing of them, and its p-values "
+            "are adjusted for all."
         )
     return sentences

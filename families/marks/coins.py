@@ -5,7 +5,7 @@ import hmac
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import compress, takewhile
 from typing import Self
 
 import numpy as np
@@ -22,7 +22,7 @@ def _keyed_hash(key: bytes, message: str) -> bytes:
 
 @dataclass(frozen=True)
 class Copy:
-    """Each has a key of its own, so that a report can disclose it and keep the secret key, and later copies, secret."""
+    """Each has a key of its own, so that a report can disclose it and keep the secret key, and other copies, secret."""
 
     name: str
     key: str  # in hexadecimal
@@ -30,6 +30,11 @@ class Copy:
     @classmethod
     def of(cls, name: str, secret_key: bytes) -> Self:
         return cls(name, _keyed_hash(secret_key, name).hex())
+
+    @property
+    def seal(self) -> str:
+        """It fixes the name and the key, and reveals neither."""
+        return _chained("fourworld copy", [self.name, self.key])
 
     def coins(self, text: MarkedText) -> NDArray[np.bool_]:
         """For each site, whether this copy has the alternative."""
@@ -45,13 +50,32 @@ def _chained(earlier: str, content: list[object]) -> str:
     return hashlib.sha256((earlier + json.dumps(content)).encode()).hexdigest()
 
 
-def commitments(texts: Sequence[MarkedText], copies: Sequence[Copy]) -> list[str]:
-    """One for each copy. It fixes the texts, the sites, and the name and key of that copy and of all before it."""
-    link = "fourworld marks 1"
+def _chain(scheme: str, texts: Sequence[MarkedText], of_copies: Sequence[list[object]]) -> list[str]:
+    link = scheme
     for text in texts:
         link = _chained(link, [text.id, text.text, [[one.start, one.wording, one.alternative] for one in text.sites]])
     chain = []
-    for copy in copies:
-        link = _chained(link, [copy.name, copy.key])
+    for of_copy in of_copies:
+        link = _chained(link, of_copy)
         chain.append(link)
     return chain
+
+
+def commitments(texts: Sequence[MarkedText], seals: Sequence[str]) -> list[str]:
+    """One for each copy. It fixes the texts, the sites, and the seals of that copy and of all before it."""
+    return _chain("fourworld marks 2", texts, [[seal] for seal in seals])
+
+
+def unsealed_commitments(texts: Sequence[MarkedText], copies: Sequence[Copy]) -> list[str]:
+    """As marks of format 1 have them. One can be checked only with the key of every copy that it covers."""
+    return _chain("fourworld marks 1", texts, [[copy.name, copy.key] for copy in copies])
+
+
+def checkable_commitments(
+    texts: Sequence[MarkedText], seals: Sequence[str], disclosed: Sequence[Copy]
+) -> dict[str, Sequence[str]]:
+    """Each commitment that can be checked with only these keys, and the seals of the copies that it covers."""
+    by_seal = {copy.seal: copy for copy in disclosed}
+    first_copies = [by_seal[seal] for seal in takewhile(by_seal.__contains__, seals)]
+    chains = unsealed_commitments(texts, first_copies), commitments(texts, seals)
+    return {commitment: seals[:count] for chain in chains for count, commitment in enumerate(chain, start=1)}

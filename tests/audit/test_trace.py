@@ -10,13 +10,16 @@ import pytest
 
 import fourworld
 from fourworld import InputError
+from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.queries import token_queries
 from fourworld._audit.runs.plans import plan_sha256
+from fourworld._families.marks.coins import Copy, unsealed_commitments
 from fourworld._families.marks.sites import MarkedText, find_sites
 from fourworld._families.records import read_records
 from fourworld._shadows.models.tokenizer import Tokenizer
 from tests.audit.test_endpoint import serve  # noqa: F401
 
+SECRET_KEY = "1" * 64
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
@@ -31,7 +34,7 @@ def traced(speeches, fine_tune, tiny_base, tmp_path_factory):
     texts = [{"id": str(number), "text": text} for number, text in enumerate(sorted(phrases)[:300])]
     texts[200:] = [{"id": HOSTILE, "text": "\n".join(row["text"] for row in texts[200:])}]
     (folder / "marks").mkdir()
-    (folder / "marks" / "secret.key").write_text("1" * 64)
+    (folder / "marks" / "secret.key").write_text(SECRET_KEY)
     first = fourworld.mark(texts=texts, copies="A,B", out=folder / "marks")
     marked = fourworld.mark(texts=texts, copies="C", out=folder / "marks")
     copied = [record.text for name in "AB" for record in read_records(marked.copies[name])]
@@ -44,16 +47,78 @@ def traced(speeches, fine_tune, tiny_base, tmp_path_factory):
     )
 
 
+def everything_in(folder):
+    return b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file()).decode(errors="replace")
+
+
+def disclosed_in(folder):
+    """The copies whose keys are anywhere in it."""
+    content = everything_in(folder)
+    return "".join(name for name in "ABC" if Copy.of(name, bytes.fromhex(SECRET_KEY)).key in content)
+
+
 def test_it_names_the_copies_that_were_trained_on_and_no_other(traced):
-    report = json.loads((traced.out / "report.json").read_text())
-    assert [(copy["name"], copy["found"]) for copy in report["copies"]] == [("A", True), ("B", True), ("C", False)]
-    strongest = min(report["copies"], key=lambda copy: copy["p_value"])
-    assert strongest["holm_p_value"] == pytest.approx(3 * strongest["p_value"], abs=0)
+    assert [(copy.name, copy.found) for copy in traced.result.copies] == [("A", True), ("B", True), ("C", False)]
     assert [[(text.id, text.found) for text in copy.texts] for copy in traced.result.copies] == [
         [(HOSTILE, found)] for found in (True, True, False)
     ]
+    report = json.loads((traced.out / "report.json").read_text())
+    strongest = min(report["copies"], key=lambda copy: copy["p_value"])
+    assert strongest["holm_p_value"] == pytest.approx(3 * strongest["p_value"], abs=0)
     rows = list(csv.DictReader((traced.out / "copies.csv").read_text().splitlines()))
     assert [float(row["p_value"]) for row in rows] == [copy["p_value"] for copy in report["copies"]]
+
+
+def test_the_folder_gives_away_only_the_copies_that_were_found_and_their_figures_are_the_same(traced):
+    assert disclosed_in(traced.out) == "AB"
+    assert '"C"' not in (traced.out / "manifest.json").read_text() + (traced.out / "report.json").read_text()
+    reported = fourworld.report(folder=traced.out)
+    assert reported.copies == traced.result.copies[:2] and reported.tested_copies == 3
+
+
+def test_the_publisher_may_choose_what_to_disclose_and_is_told_the_cost(traced, cli, tmp_path):
+    out = shutil.copytree(traced.out, tmp_path / "out")
+    weaker = max(traced.result.copies[:2], key=lambda copy: copy.p_value)
+    options = traced.arguments["marks"], "--model", traced.arguments["model"], "--base", traced.arguments["base"]
+    status, printed, _ = cli("trace", *options, "--out", out, "--disclose", weaker.name)
+    assert status == 0 and disclosed_in(out) == weaker.name
+    for said in (printed, (out / "report.html").read_text()):
+        assert f"holds the key of copy {weaker.name}." in said and "2 of the 3 copies stay secret" in said
+    (copy,) = fourworld.report(folder=out).copies
+    assert copy.holm_p_value == pytest.approx(3 * weaker.p_value, abs=0)
+    assert copy.texts[0].holm_p_value == pytest.approx(3 * weaker.texts[0].p_value, abs=0)
+    plan = fourworld.verify(folder=traced.out).plan_sha256
+    assert cli("verify", out, "--commitment", traced.first.commitment, "--plan", plan)[0] == 0
+
+    assert cli("trace", *options, "--out", out, "--disclose", "C")[0] == 0
+    status, printed, _ = cli("verify", out, "--commitment", traced.first.commitment)
+    assert status == 0 and "Not checked: the keys of C" in printed
+    assert "no copy 'D'" in cli("trace", *options, "--out", out, "--disclose", "D")[2]
+
+
+def test_marks_of_format_1_give_away_only_what_their_first_commitment_needs(traced, tiny_base, tmp_path):
+    marks, out = shutil.copytree(traced.arguments["marks"], tmp_path / "marks"), tmp_path / "out"
+    shutil.copytree(traced.out, out)  # with the model's answers
+    folder, arguments = MarksFolder(marks), traced.arguments | {"marks": marks, "out": out}
+    stored = folder.marks()
+    _, of_two, of_three = unsealed_commitments(stored.texts, folder.copies(stored))
+    folder.marks_path.write_text(stored.model_copy(update={"format": 1}).model_dump_json(exclude={"seals"}))
+
+    folder.commitment_path.write_text(f"{of_two}\n{of_three}\n")
+    assert not fourworld.trace(**arguments).warnings and disclosed_in(out) == "AB"
+    assert fourworld.verify(folder=out, commitment=of_two).files
+
+    folder.commitment_path.write_text(f"{of_three}\n")
+    assert [warning.kind for warning in fourworld.trace(**arguments).warnings] == ["commitment-unsealed"]
+    assert disclosed_in(out) == "ABC" and fourworld.verify(folder=out, commitment=of_three).files
+    fourworld.trace(**arguments | {"model": tiny_base})
+    assert disclosed_in(out) == "" and fourworld.verify(folder=out, commitment=of_three).files
+
+    with pytest.raises(InputError, match="only with the keys of A,B,C"):
+        fourworld.trace(**arguments, disclose="B")
+    sealed = fourworld.mark(texts=traced.texts, out=marks).commitment
+    fourworld.trace(**arguments, disclose="B")
+    assert disclosed_in(out) == "B" and fourworld.verify(folder=out, commitment=sealed).files
 
 
 def test_it_needs_no_base_and_takes_one_with_another_tokenizer(traced, tiny_chat_base, cli, tmp_path):
@@ -73,14 +138,22 @@ def test_weights_are_read_only_against_the_real_base(traced, tiny_chat_base, tmp
 
 def test_a_model_that_saw_no_copy_gets_no_finding(traced, tiny_base, cli, tmp_path):
     status, printed, _ = cli("trace", traced.arguments["marks"], "--model", tiny_base, "--out", tmp_path)
-    assert status == 0 and "No copy was found" in printed
+    assert status == 0 and "No copy was found" in printed and "holds no key" in printed
+    assert disclosed_in(tmp_path) == "" and cli("verify", tmp_path, "--commitment", traced.marked.commitment)[0] == 0
+
+
+def test_a_warning_cannot_be_deleted_from_the_manifest(traced, tiny_base, tmp_path):
+    fourworld.trace(**traced.arguments | {"model": tiny_base}, out=tmp_path)
+    path = tmp_path / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"warnings": []}))
+    assert [warning.kind for warning in fourworld.report(folder=tmp_path).warnings] == ["model-is-base"]
 
 
 def test_what_is_asked_does_not_depend_on_the_key(traced, tmp_path):
     fourworld.mark(texts=traced.texts, copies="A", out=tmp_path / "marks")
     fourworld.trace(**traced.arguments | {"marks": tmp_path / "marks"}, out=tmp_path / "out")
     ours, theirs = (json.loads((out / "manifest.json").read_text()) for out in (traced.out, tmp_path / "out"))
-    assert ours["copies"][0] != theirs["copies"][0]
+    assert ours["seals"][0] != theirs["seals"][0]
     assert all(ours[name] == theirs[name] for name in ("model", "base", "observations"))
 
 
@@ -116,9 +189,9 @@ def test_a_served_model_is_traced_with_no_tokenizer(traced, serve, cli, tmp_path
 def test_verify_checks_the_keys_against_the_published_commitment(traced, cli):
     plan = fourworld.plan_trace(**traced.arguments).plan_sha256
     status, printed, _ = cli("verify", traced.out, "--commitment", traced.marked.commitment.upper(), "--plan", plan)
-    assert status == 0 and "the keys of A, B, C." in printed and "copies.csv" in printed
+    assert status == 0 and "the keys of A, B." in printed and "Withheld: 1 of 3" in printed and "copies.csv" in printed
     status, printed, _ = cli("verify", traced.out, "--commitment", traced.first.commitment)
-    assert status == 0 and "the keys of A, B." in printed and "Not checked: the keys of C" in printed
+    assert status == 0 and "the keys of A, B." in printed
     assert "Not checked: that this commitment was published" in cli("verify", traced.out)[1]
     status, _, error = cli("verify", traced.out, "--commitment", "0" * 64)
     assert status == 2 and "not those of the commitment" in error
@@ -127,9 +200,10 @@ def test_verify_checks_the_keys_against_the_published_commitment(traced, cli):
 @pytest.mark.parametrize(
     ("forge", "cause"),
     [
-        (lambda manifest: manifest["copies"][0].update(key="0" * 64), "commitment"),
-        (lambda manifest: manifest["copies"][0].update(name="D"), "commitment"),
-        (lambda manifest: manifest["copies"].pop(), "commitment"),
+        (lambda manifest: manifest["disclosed"][0].update(key="0" * 64), "commitment"),
+        (lambda manifest: manifest["disclosed"][0].update(name="D"), "commitment"),
+        (lambda manifest: manifest["seals"].pop(), "commitment"),
+        (lambda manifest: manifest["disclosed"].append(manifest["disclosed"][0]), "disclosed"),
         (lambda manifest: manifest["texts"][0]["sites"].clear(), "commitment"),
         (lambda manifest: manifest["model"]["spans"].pop(), "each site"),
         (lambda manifest: manifest["model"]["spans"].__setitem__(0, manifest["model"]["spans"][1]), "overlap"),
@@ -150,29 +224,35 @@ def test_the_report_can_be_made_at_another_level(traced, tmp_path):
     out = shutil.copytree(traced.out, tmp_path / "out")
     result = fourworld.report(folder=out, alphas=[1e-6])
     assert result.alpha == 1e-6 and fourworld.verify(folder=out).files
-    assert [copy.p_value for copy in result.copies] == [copy.p_value for copy in traced.result.copies]
+    assert [copy.p_value for copy in result.copies] == [copy.p_value for copy in traced.result.copies[:2]]
 
 
 def test_the_secret_key_stays_out_of_the_run_folder(traced):
-    assert not any(b"1" * 64 in path.read_bytes() for path in traced.out.rglob("*") if path.is_file())
+    assert SECRET_KEY not in everything_in(traced.out)
     with pytest.raises(InputError, match="holds the secret key"):
         fourworld.trace(**traced.arguments, out=traced.arguments["marks"])
 
 
 @pytest.mark.parametrize(
-    ("name", "old", "new"), [("secret.key", "1", "2"), ("marks.json", '"C"', '"D"'), ("commitment.txt", "\n", "")]
+    ("name", "old", "new"),
+    [
+        ("secret.key", "1", "2"),
+        ("marks.json", '"C"', '"D"'),
+        ("commitment.txt", "\n", ""),
+        ("copies/A.jsonl", " the ", " a "),
+    ],
 )
 def test_marks_that_have_changed_are_refused(traced, tmp_path, name, old, new):
     path = shutil.copytree(traced.arguments["marks"], tmp_path / "marks") / name
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(InputError, match=r"commitment\.txt"):
-        fourworld.trace(**traced.arguments | {"marks": path.parent}, out=tmp_path / "out")
+    with pytest.raises(InputError, match=r"commitment\.txt|A\.jsonl"):
+        fourworld.trace(**traced.arguments | {"marks": tmp_path / "marks"}, out=tmp_path / "out")
 
 
 def test_the_page_shows_each_copy_keeps_text_as_text_and_fits_a_phone(traced, browser):
     page = browser.new_page(viewport={"width": 360, "height": 700})
     page.goto((traced.out / "report.html").as_uri())
-    assert page.locator("#copies .verdict").all_inner_texts() == ["found", "found", "no evidence"]
+    assert page.locator("#copies .verdict").all_inner_texts() == ["found", "found"]
     assert traced.marked.commitment in page.inner_text("#first-page")
     assert HOSTILE in page.inner_text("#texts") and page.locator("img").count() == 0
     assert page.evaluate("document.documentElement.scrollWidth") <= 360

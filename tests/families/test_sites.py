@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from fourworld._families.marks.coins import Copy, commitments
+from fourworld._families.marks.coins import Copy, commitments, unsealed_commitments
 from fourworld._families.marks.english import ENGLISH
 from fourworld._families.marks.protected import fixed_parts
 from fourworld._families.marks.sites import MarkedText, Site, find_sites, reworded
@@ -68,4 +68,5 @@ def test_the_coins_and_the_commitment_of_published_marks_never_change():
     text = MarkedText("1", "a " * 16, tuple(Site(2 * place, "a", "b") for place in range(16)))
     copy = Copy.of("A", bytes(32))
     assert copy.worded(text).replace(" ", "") == "baabaaaabbbabbbb"
-    assert commitments([text], [copy]) == ["d431fe22f425b17dd44104204364e5acb946e1d59aa768cf01431b6e594daa4c"]
+    assert unsealed_commitments([text], [copy]) == ["d431fe22f425b17dd44104204364e5acb946e1d59aa768cf01431b6e594daa4c"]
+    assert commitments([text], [copy.seal]) == ["3bbfdb0caf4f9debefd8879f589100d27e9c8a291be0a1652afb4329a76a3511"]

@@ -49,6 +49,12 @@ def trace(
     out: Out,
     base: Annotated[str | None, Option(help="Its base, whose weights help most, or any public model.")] = None,
     alpha: Annotated[float, Option(help="The greatest chance of naming any copy wrongly.")] = 0.01,
+    disclose: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B", help="The copies whose keys the report's folder holds. By default, those that are found."
+        ),
+    ] = None,
     outputs_only: OutputsOnly = False,
     trust_remote_code: RemoteCode = False,
     allow_pickle: AllowPickle = False,
@@ -56,7 +62,7 @@ def trace(
     dry_run: Annotated[bool, Option("--dry-run", help="Print what would be asked, and the plan's hash.")] = False,
 ) -> None:
     """Find which marked copy a model was trained on, with an exact p-value."""
-    arguments = without(locals(), "out", "device", "dry_run")
+    arguments = without(locals(), "out", "disclose", "device", "dry_run")
     from fourworld._audit.api.reported import trace
     from fourworld._audit.cli import display
     from fourworld._audit.cli.display.marks import request_progress
@@ -65,4 +71,7 @@ def trace(
     if dry_run:
         display.show_preview(plan_trace(**arguments))
     else:
-        display.show(trace(**arguments, out=out, device=device, progress=request_progress), out)
+        result = trace(
+            **arguments, out=out, disclose=",".join(disclose or ()), device=device, progress=request_progress
+        )
+        display.show(result, out)

@@ -6,7 +6,7 @@ from fourworld._audit.cli.display.terminal import note, say, table
 from fourworld._audit.findings.text import p_value
 from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.results import Finding, MarkResult, TraceResult
-from fourworld._audit.report.trace_files import agreement, finding, headline, strongest_texts
+from fourworld._audit.report.trace_files import agreement, finding, headline, spent, strongest_texts
 
 SHOWN_TEXTS = 20
 PROGRESS_REQUESTS = 100
@@ -38,10 +38,12 @@ def _cells(tested: Finding) -> tuple[str, ...]:
 
 
 def show_trace(result: TraceResult) -> None:
-    table(("copy", *_HEADS), [(copy.name, *_cells(copy)) for copy in result.copies])
+    if result.copies:
+        table(("copy", *_HEADS), [(copy.name, *_cells(copy)) for copy in result.copies])
     if found := [(text.id, copy.name, *_cells(text)) for copy, text in strongest_texts(result) if text.found]:
         table(("long text", "copy", *_HEADS), found[:SHOWN_TEXTS])
     if len(found) > SHOWN_TEXTS:
         say(f"These are the strongest {SHOWN_TEXTS} of {len(found):,} findings on single texts.")
     say(headline(result))
     say(f"The trace read the model's {'weights and outputs' if result.access == 'weights' else 'outputs alone'}.")
+    say(f"Before you hand it over: {spent(result)}")

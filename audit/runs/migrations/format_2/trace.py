@@ -2,11 +2,18 @@
 
 from typing import Any
 
+from fourworld._families.marks.coins import Copy
 from fourworld._shadows.observations import Arrays
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest
+    """Format 2 disclosed every copy, and stored the warnings that now follow from the rest."""
+    copies = manifest["copies"]
+    return {name: value for name, value in manifest.items() if name != "copies"} | {
+        "seals": [Copy(copy["name"], copy["key"]).seal for copy in copies],
+        "disclosed": copies,
+        "warnings": [one for one in manifest["warnings"] if one["kind"] not in ("model-served", "model-is-base")],
+    }
 
 
 def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
