@@ -8,32 +8,40 @@ from fourworld._audit.findings.text import csv_text
 from fourworld._audit.report.pages import render
 from fourworld._audit.report.side_by_side import comparisons, listed_matches
 from fourworld._audit.search.results import SearchedClaim, SearchResult
-from fourworld._audit.search.sentences import counted, where
+from fourworld._audit.search.sentences import UNSEARCHED_FIELDS, counted, where
 from fourworld._families.coverage import rules
 from fourworld._families.coverage.rules import Kind
 
-MATCH_COLUMNS = ("claim", "record", "kind", "covered", "exact", "file", "place", "rarest_phrase_records")
+MATCH_COLUMNS = ("claim", "record", "kind", "covered", "exact", "file", "place", "rarest_phrase_records", "field")
 PASSAGE_COLUMNS = (
     *("claim", "record", "file", "place", "words", "exact", "rarest_phrase_records"),
-    *("claim_start", "record_start", "claim_text", "record_text"),
+    *("claim_start", "record_start", "claim_text", "record_text", "field"),
 )
 
 
 def finding(claim: SearchedClaim) -> str:
     """In a word or two."""
-    if not claim.matches:
-        return "not found" if claim.words else "not searched"
-    return "exact copy" if claim.matches[0].exact else claim.matches[0].kind.value
+    if claim.matches:
+        return "exact copy" if claim.matches[0].exact else claim.matches[0].kind.value
+    if claim.stock_matches or claim.stock_passages:
+        return "stock passage"
+    return "not found" if claim.words else "not searched"
 
 
 def headline(result: SearchResult) -> str:
-    kinds = Counter(claim.kind for claim in result.claims if claim.words)
+    kinds = Counter(claim.kind for claim in result.claims)
+    findings = Counter(map(finding, result.claims))
     records, claims = result.training_set.records, len(result.claims)
     text = (
         f"The {records:,} searched {'record holds' if records == 1 else 'records hold'} a whole copy of "
         f"{kinds[Kind.COPY]:,} of the {claims:,} claimed {'text' if claims == 1 else 'texts'}, half or more of another "
-        f"{kinds[Kind.RELATIVE]:,}, and an excerpt of another {kinds[Kind.EXCERPT]:,}. Not found: {kinds[None]:,}."
+        f"{kinds[Kind.RELATIVE]:,}, and an excerpt of another {kinds[Kind.EXCERPT]:,}."
     )
+    if findings["stock passage"]:
+        text += f" Only stock passages, which many records share: {findings['stock passage']:,}."
+    text += f" Not found: {findings['not found']:,}."
+    if result.has_unsearched_fields:
+        text += f" {UNSEARCHED_FIELDS}"
     if result.is_partial:
         text += " The set may not be whole."
     return text
@@ -57,7 +65,7 @@ def _match_rows(result: SearchResult) -> Iterator[dict[str, Any]]:
 
 def _passage_rows(result: SearchResult) -> Iterator[dict[str, Any]]:
     for claim in result.claims:
-        for match in claim.matches:
+        for match in (*claim.matches, *claim.stock_matches):
             source = {"claim": claim.id, "record": match.id, "file": match.file, "place": match.place}
             yield from (source | passage.model_dump() for passage in match.passages)
 

@@ -35,6 +35,7 @@ class Row:
     claim: list[Segment]
     record: list[Segment]
     claim_start: int
+    field: str
     record_start: int
     is_exact: bool
     records: int  # that hold the rarest of its phrases
@@ -50,9 +51,8 @@ class Comparison:
 
 def listed_matches(claim: SearchedClaim) -> list[Match]:
     """A few of each kind, so that many relatives hide no excerpt."""
-    return [
-        match for kind in Kind for match in [one for one in claim.matches if one.kind is kind][:LISTED_OF_EACH_KIND]
-    ]
+    matches = claim.matches or claim.stock_matches
+    return [match for kind in Kind for match in [one for one in matches if one.kind is kind][:LISTED_OF_EACH_KIND]]
 
 
 def _matched_characters(match: Match) -> set[int]:
@@ -78,7 +78,7 @@ def _follows(earlier: Passage, later: Passage) -> bool:
     record_gap = later.record_start - earlier.record_start - len(earlier.record_text)
     claim_gap = later.claim_start - earlier.claim_start - len(earlier.claim_text)
     is_in_order = later.record_start > earlier.record_start and record_gap + len(later.record_text) > 0
-    return is_in_order and max(record_gap, claim_gap) <= 2 * CONTEXT_CHARACTERS
+    return earlier.field == later.field and is_in_order and max(record_gap, claim_gap) <= 2 * CONTEXT_CHARACTERS
 
 
 def _neighbours(passages: Sequence[Passage]) -> list[list[Passage]]:
@@ -141,6 +141,7 @@ def _row(claim: str, passages: Sequence[Passage], room: int) -> Row:
         claim=claim_segments,
         record=record_segments,
         claim_start=passages[0].claim_start,
+        field=passages[0].field,
         record_start=passages[0].record_start,
         is_exact=all(passage.exact for passage in passages),
         records=min(passage.rarest_phrase_records for passage in passages),
@@ -167,5 +168,5 @@ def _comparison(claim: str, match: Match, room: int, stock_records: int) -> Comp
 
 
 def comparisons(claim: SearchedClaim, stock_records: int) -> list[Comparison]:
-    matches = _compared_matches(listed_matches(claim))
+    matches = _compared_matches([match for match in listed_matches(claim) if match.passages])
     return [_comparison(claim.text, match, ROOM // len(matches), stock_records) for match in matches]

@@ -2,14 +2,17 @@
 
 from typing import Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from fourworld._audit.runs.folder import Manifest
-from fourworld._audit.runs.frozen import Frozen
-from fourworld._families.coverage.tally import Coverage
+from fourworld._audit.runs.frozen import Exhibit, Frozen
+from fourworld._families.coverage.holdings import Coverage
+from fourworld._families.coverage.spelling import Spelling
+from fourworld._families.coverage.strings import Unread
+from fourworld._families.coverage.wholeness import Damage
 
 TRAINING_SET = "training set"  # the role of its exhibit
-PARTIAL = "set-may-be-partial"  # the kind of a warning
+PARTIAL, UNSEARCHED = "set-may-be-partial", "fields-not-searched"  # kinds of warning
 
 
 class StoredClaim(Frozen):
@@ -24,5 +27,18 @@ class SearchManifest(Manifest):
     kind: Literal["search"] = "search"
     stock_records: PositiveInt
     max_matches: PositiveInt
+    max_quoted: PositiveInt
     expected_records: PositiveInt | None  # as the set's owner stated
+    reads_whole_records: bool  # every string, with its escapes; a search of format 2 did not
+    asides: NonNegativeInt  # texts that were searched beside the records, such as a table's title
+    damaged_files: dict[str, Damage]
+    unread_fields: dict[Unread, tuple[str, ...]]  # the first few of each kind
+    skipped: tuple[str, ...]  # in the readers' sentences
     claims: tuple[StoredClaim, ...]
+
+    @property
+    def training_set(self) -> Exhibit:
+        return next(exhibit for exhibit in self.exhibits if exhibit.role == TRAINING_SET)
+
+    def spelling(self) -> Spelling:
+        return Spelling([claim.text for claim in self.claims], reads_escapes=self.reads_whole_records)

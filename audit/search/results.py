@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
-from fourworld._audit.search.manifest import PARTIAL, TRAINING_SET
+from fourworld._audit.search.manifest import PARTIAL, TRAINING_SET, UNSEARCHED
 from fourworld._families.coverage.rules import Kind
 
 
@@ -17,7 +17,8 @@ class Passage(Frozen):
     rarest_phrase_records: int  # how many records hold the rarest of its phrases, this one included
     claim_start: int
     claim_text: str
-    record_start: int
+    field: str  # such as "messages[2].content", or "title to body" if it runs through several strings
+    record_start: int  # in the first such string
     record_text: str
     before: str  # in the record
     after: str
@@ -30,8 +31,9 @@ class Match(Frozen):
     exact: bool  # the record holds the whole claim, character for character
     file: str
     place: str  # such as "line 12"; empty if the file is the record
+    field: str  # that holds its longest passage
     rarest_phrase_records: int  # the least of its passages'
-    passages: tuple[Passage, ...] = Field(repr=False)  # in the claim's order
+    passages: tuple[Passage, ...] = Field(repr=False)  # in the claim's order; none past `max_quoted`
 
 
 class StockPassage(Frozen):
@@ -48,6 +50,7 @@ class SearchedClaim(Frozen):
     words: int
     counts: dict[Kind, int]  # of all its matches, listed or not
     matches: tuple[Match, ...]  # the largest first
+    stock_matches: tuple[Match, ...] = Field(repr=False)  # the first record to hold each, if it is not a match
     stock_passages: tuple[StockPassage, ...] = Field(repr=False)
     text: str = Field(repr=False)
 
@@ -62,6 +65,7 @@ class SearchResult(Frozen):
     kind: Literal["search"] = "search"
     stock_records: int
     max_matches: int
+    max_quoted: int
     expected_records: int | None
     warnings: tuple[Notice, ...]
     claims: tuple[SearchedClaim, ...]
@@ -76,3 +80,7 @@ class SearchResult(Frozen):
     @property
     def is_partial(self) -> bool:
         return any(warning.kind == PARTIAL for warning in self.warnings)
+
+    @property
+    def has_unsearched_fields(self) -> bool:
+        return any(warning.kind == UNSEARCHED for warning in self.warnings)

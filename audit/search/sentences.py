@@ -1,11 +1,13 @@
 """A claim's finding in plain words."""
 
 from fourworld._audit.findings.text import percent
+from fourworld._audit.search.manifest import SearchManifest
 from fourworld._audit.search.results import Match, SearchedClaim
 from fourworld._families.coverage.rules import EXCERPT_WORDS, Kind
 from fourworld._families.shingles import FAMILY_THRESHOLD, SHINGLE_TOKENS
 
 NO_WORDS = "It has no words, so it was not searched for."
+UNSEARCHED_FIELDS = "Some fields, which may stand for text, were not searched."
 NOTABLE_SHARE = 0.05  # by which the matches together must exceed the largest, to be mentioned
 _PLURALS = {Kind.COPY: "copies", Kind.RELATIVE: "relatives", Kind.EXCERPT: "excerpts"}
 
@@ -16,7 +18,10 @@ def counted(counts: dict[Kind, int]) -> str:
 
 
 def where(match: Match) -> str:
-    return f"{match.file}, {match.place}" if match.place else match.file
+    """Such as "train.jsonl, line 12, in messages[2].content". A document's running text needs no field's name."""
+    is_running_text = not match.place and match.field == "text"
+    field = f"in {match.field}" if match.field and not is_running_text else ""
+    return ", ".join(part for part in (match.file, match.place, field) if part)
 
 
 def _largest_match(match: Match) -> str:
@@ -29,34 +34,41 @@ def _largest_match(match: Match) -> str:
 
 
 def _without_matches(claim: SearchedClaim) -> str:
-    finding = "No record holds a copy, a relative or an excerpt of it"
-    if claim.stock_passages:
-        finding += ", apart from stock passages that many records share"
+    if claim.stock_matches:
+        first = claim.stock_matches[0]
+        finding = (
+            f"The set holds only stock passages of it, which many records share. Record “{first.id}” ({where(first)}) "
+            f"is one, and holds {percent(first.covered)} of its words"
+        )
+    elif claim.stock_passages:
+        finding = "No record holds a copy, a relative or an excerpt of it, apart from stock passages that many share"
+    else:
+        finding = "No record holds a copy, a relative or an excerpt of it"
     if not claim.covered:
         return f"{finding}."
     finding += (
         f". Of its words, {percent(claim.covered)} stand in stock or scattered phrases of {SHINGLE_TOKENS} or more."
     )
     if claim.covered >= FAMILY_THRESHOLD:
-        finding += " The text may follow a formula, be much quoted, or stand in the set cut into very short records."
+        finding += " The text may follow a formula, or stand in the set cut into very short records."
     return finding
 
 
-def sentence(claim: SearchedClaim, stock_records: int) -> str:
+def sentence(claim: SearchedClaim, manifest: SearchManifest) -> str:
     if not claim.words:
         return NO_WORDS
     if not claim.matches:
-        return _without_matches(claim)
+        return f"{_without_matches(claim)} {UNSEARCHED_FIELDS}" if manifest.unread_fields else _without_matches(claim)
     largest = claim.matches[0]
     sentences = [_largest_match(largest)]
     if sum(claim.counts.values()) > 1:
         sentences.append(f"In all, the set has {counted(claim.counts)}.")
     if claim.covered_by_matches >= largest.covered + NOTABLE_SHARE:
         sentences.append(f"Together they hold {percent(claim.covered_by_matches)} of its words.")
-    if largest.kind is Kind.RELATIVE and largest.rarest_phrase_records > stock_records:
+    if largest.kind is not Kind.COPY and largest.rarest_phrase_records > manifest.stock_records:
         sentences.append(
-            f"Every matched phrase stands in at least {largest.rarest_phrase_records:,} records, so it is either "
-            "boilerplate or much reprinted."
+            f"Every phrase of the largest match stands in at least {largest.rarest_phrase_records:,} records, so it "
+            "is either boilerplate or much reprinted."
         )
     if claim.words < EXCERPT_WORDS:
         sentences.append("A text as short as this one can recur by chance.")

@@ -1,28 +1,30 @@
 """`search`: one pass over a disclosed training set."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib.metadata import version
 from pathlib import Path
 
 from fourworld._audit.modalities.base import MAX_CLAIMS
 from fourworld._audit.runs.exhibits import records_exhibit, with_files
 from fourworld._audit.runs.folder import RunFolder, versions
-from fourworld._audit.runs.frozen import Exhibit, Notice
+from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.search.analysis import analyse
-from fourworld._audit.search.manifest import PARTIAL, TRAINING_SET, SearchManifest, StoredClaim
+from fourworld._audit.search.manifest import TRAINING_SET, SearchManifest, StoredClaim
+from fourworld._audit.search.notices import wrong_count
 from fourworld._audit.search.results import SearchResult
 from fourworld._audit.search.workers import scan
-from fourworld._families.coverage.rules import MAX_MATCHES, STOCK_RECORDS
+from fourworld._families.coverage.rules import MAX_MATCHES, MAX_QUOTED, STOCK_RECORDS
 from fourworld._families.coverage.scanning import Scanner
 from fourworld._families.coverage.tally import Tally
-from fourworld._families.coverage.training_set import TrainingSet
-from fourworld._families.coverage.wholeness import signs_of_cutting
+from fourworld._families.coverage.training_set import TrainingSet, searched_files
+from fourworld._families.coverage.wholeness import Damage, damaged_files, file_sizes, signs_of_cutting
 from fourworld._families.errors import InputError
 from fourworld._families.memory import InMemory, on_disk
-from fourworld._families.records import Fields, Record, read_records, record_files, records_sha256
+from fourworld._families.records import Fields, Record, read_records, records_sha256
 from fourworld._families.records.limits import check_claim_lengths
 from fourworld._families.records.memory import Records, RecordSource, record_source
+from fourworld._families.records.skipped import Tally as Skipped
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import digest
 
@@ -39,6 +41,7 @@ def search(
     allow_partial: bool = False,
     stock_records: int = STOCK_RECORDS,
     max_matches: int = MAX_MATCHES,
+    max_quoted: int = MAX_QUOTED,
     text_field: str = "text",
     id_field: str = "id",
     corpus_text_field: str | None = None,
@@ -50,9 +53,10 @@ def search(
 ) -> SearchResult:
     """Find the records of `corpus` that hold a copy, a relative or an excerpt of each claim, and write the report.
 
-    `progress` is given the number of records that have been searched so far.
+    `progress` is given the number of records that have been read so far.
     """
-    _check_counts(expect_records=expect_records, stock_records=stock_records, max_matches=max_matches, jobs=jobs)
+    limits = {"stock_records": stock_records, "max_matches": max_matches, "max_quoted": max_quoted}
+    _check_counts(**limits, expect_records=expect_records, jobs=jobs)
     claims_source, corpus_source = record_source(claims, "claims"), record_source(corpus, "corpus")
     folder = RunFolder(Path(out))
     folder.check_writable("search", on_disk(claims_source, corpus_source))
@@ -60,32 +64,37 @@ def search(
 
     with noting() as skipped:
         claimed = _read_claims(claims_source, Fields(text_field, id_field, encoding=encoding))
-    warnings = [_partial(sign, allow_partial) for sign in _signs_before_reading(corpus_source)]
+    damaged = _check_before_reading(corpus_source, allow_partial)
     with folder.locked(), noting() as skipped_in_corpus:
         hashed = with_files(Exhibit(role=TRAINING_SET, name=str(corpus_source), sha256=""), corpus_source)
-        pieces = TrainingSet(corpus_source, corpus_fields).pieces()
+        training_set = TrainingSet(corpus_source, corpus_fields)
         scanner = Scanner([claim.text for claim in claimed], stock_records)
-        tally = Tally(scanner, max_matches)
-        for piece, scanned in scan(pieces, scanner, jobs, ray):
+        tally = Tally(scanner, max_matches, max_quoted)
+        for piece, scanned in scan(training_set.pieces(), scanner, jobs, ray):
             tally.add(piece, scanned)
             if progress:
-                progress(tally.records)
+                progress(training_set.records)
 
         if isinstance(corpus_source, str):
             _check_unchanged(hashed, Path(corpus_source))
-        if expect_records not in (None, tally.records):
-            sign = f"{corpus_source}: has {tally.records:,} records, and --expect-records is {expect_records:,}"
-            warnings.append(_partial(sign, allow_partial))
+        if not allow_partial:
+            _refuse_partial(wrong_count(str(corpus_source), training_set.records, expect_records))
 
         claims_exhibit = records_exhibit("claims", claims_source, records_sha256(claimed), len(claimed))
         manifest = SearchManifest(
             versions=_versions(),
-            exhibits=(claims_exhibit, _with_records(hashed, tally.records)),
-            warnings=(*warnings, *Notice.of_skipped([*skipped_in_corpus, *skipped])),
+            exhibits=(claims_exhibit, _with_records(hashed, training_set.records)),
+            warnings=(),
             observations={},
             stock_records=stock_records,
             max_matches=max_matches,
+            max_quoted=max_quoted,
             expected_records=expect_records,
+            reads_whole_records=True,
+            asides=training_set.asides,
+            damaged_files=damaged,
+            unread_fields={kind: tuple(sorted(fields)) for kind, fields in training_set.unread_fields.items()},
+            skipped=(*skipped_in_corpus, *skipped),
             claims=tuple(
                 StoredClaim(id=claim.id, text=claim.text, coverage=tally.coverage(number))
                 for number, claim in enumerate(claimed)
@@ -112,26 +121,27 @@ def _read_claims(source: RecordSource, fields: Fields) -> list[Record]:
     return claims
 
 
-def _signs_before_reading(source: RecordSource) -> list[str]:
-    """Of a set that is cut short. A set that cannot be read at all is refused here, before minutes of hashing."""
+def _check_before_reading(source: RecordSource, allow_partial: bool) -> dict[str, Damage]:
+    """Refuses what it can before minutes of hashing. Gives the files that look cut short."""
     if isinstance(source, InMemory):
-        return []
+        return {}
     corpus = Path(source)
     if corpus.exists() and not (corpus.is_file() or corpus.is_dir()):
         raise InputError(f"{corpus}: is a pipe or a device, which cannot be an exhibit. Save it as a file.")
-    record_files(corpus)
-    return list(signs_of_cutting(corpus))
+    searched_files(corpus, Skipped(corpus))
+    damaged = damaged_files(corpus)
+    if not allow_partial:
+        _refuse_partial(signs_of_cutting(file_sizes(corpus), damaged))
+    return damaged
 
 
-def _partial(sign: str, is_allowed: bool) -> Notice:
+def _refuse_partial(signs: Iterable[str]) -> None:
     """Without its end, a set would give "not found" for claims that it holds."""
-    if not is_allowed:
+    for sign in signs:
         raise InputError(
             f"{sign}, so the training set may not be whole. Copy it again, or give --allow-partial to search what is "
             "there and have the report say so."
         )
-    sign = sign.encode(errors="backslashreplace").decode()  # a file's name need not be UTF-8
-    return Notice(kind=PARTIAL, message=f"The training set may not be whole. {sign}.")
 
 
 def _check_unchanged(training_set: Exhibit, corpus: Path) -> None:

@@ -13,23 +13,24 @@ from fourworld._audit.verification.consistency import (
     require,
     require_distinct,
 )
+from fourworld._families.coverage.holdings import Holding, Unquoted
 from fourworld._families.coverage.passages import Worded
 from fourworld._families.coverage.rules import Kind
-from fourworld._families.coverage.spelling import Spelling, letters
+from fourworld._families.coverage.spelling import Spelling
 
 
 def check_search(manifest: SearchManifest, observations: Observations) -> None:
     check_observations_are_used(manifest, [])
     require([exhibit.role for exhibit in manifest.exhibits] == ["claims", TRAINING_SET], "exhibits", "one is missing")
-    claims, training_set = manifest.exhibits
-    require(claims.records == len(manifest.claims), "claims", "they are not those of the exhibit")
+    require(manifest.exhibits[0].records == len(manifest.claims), "claims", "they are not those of the exhibit")
     require_distinct((claim.id for claim in manifest.claims), "claims")
-    spelling = Spelling([claim.text for claim in manifest.claims])
+    require(not manifest.warnings, "warnings", "a search stores none")
+    spelling = manifest.spelling()
     for stored in manifest.claims:
         worded = Worded(stored.text, spelling)
         _check_runs(stored, worded)
-        _check_spelling(stored, spelling.words(stored.text))
-        _check_counts(stored, worded, manifest.max_matches, training_set.records or 0)
+        _check_spelling(stored, spelling)
+        _check_counts(stored, worded, manifest)
 
 
 def _check_runs(stored: StoredClaim, claim: Worded) -> None:
@@ -40,27 +41,36 @@ def _check_runs(stored: StoredClaim, claim: Worded) -> None:
     for first, stop in coverage.covered_runs:
         is_covered[first:stop] = True
 
-    passages = [passage for holding in coverage.holdings for passage in holding.passages]
-    spans = {(passage.first_word, passage.stop_word) for passage in passages}
+    holdings: list[Holding | Unquoted] = [*coverage.holdings, *coverage.unquoted, *coverage.stock_holdings]
+    spans = {run for holding in holdings for run in holding.runs}
     spans |= {(run.first_word, run.stop_word) for run in coverage.stock_runs}
     for first, stop in spans:
         is_within = 0 <= first < stop <= words and is_covered[first:stop].all()
         require(is_within, place, "a passage lies outside its covered words")
-    require(all(holding.passages for holding in coverage.holdings), place, "a match has no passage")
+    require(all(holding.runs for holding in holdings), place, "a match has no passage")
 
 
-def _check_spelling(stored: StoredClaim, claim_words: list[str]) -> None:
+def _check_spelling(stored: StoredClaim, spelling: Spelling) -> None:
     """By the letters themselves, where the search went by their hashes."""
-    for holding in stored.coverage.holdings:
+    place, claim_words = f"claim {stored.id!r}", spelling.words(stored.text)
+    for holding in (*stored.coverage.holdings, *stored.coverage.stock_holdings):
         for passage in holding.passages:
             claimed = "".join(claim_words[passage.first_word : passage.stop_word])
-            require(claimed in letters(passage.text), f"claim {stored.id!r}", "a passage does not have its words")
+            require(claimed in spelling.letters(passage.text), place, "a passage does not have its words")
 
 
-def _check_counts(stored: StoredClaim, claim: Worded, max_matches: int, records: int) -> None:
+def _check_counts(stored: StoredClaim, claim: Worded, manifest: SearchManifest) -> None:
     place, coverage = f"claim {stored.id!r}", stored.coverage
-    listed = Counter(kind_of(claim, holding) for holding in coverage.holdings)
+    quoted = Counter(kind_of(claim, holding) for holding in coverage.holdings)
+    unquoted = Counter(kind_of(claim, holding) for holding in coverage.unquoted)
     for kind in Kind:
-        require(listed[kind] == min(coverage.counts[kind], max_matches), place, "its matches are not those counted")
-    require(sum(coverage.counts.values()) <= records, place, "it has more matches than the set has records")
-    require_distinct(((holding.file, holding.place) for holding in coverage.holdings), place)
+        listed = min(coverage.counts[kind], manifest.max_matches)
+        to_quote = listed if kind is Kind.EXCERPT else min(listed, manifest.max_quoted)
+        is_counted = quoted[kind] == to_quote and unquoted[kind] == listed - to_quote
+        require(is_counted, place, "its matches are not those counted")
+    texts = (manifest.training_set.records or 0) + manifest.asides
+    require(sum(coverage.counts.values()) <= texts, place, "it has more matches than the set has records")
+    stock_kinds = {kind_of(claim, holding) for holding in coverage.stock_holdings}
+    require(stock_kinds <= {Kind.EXCERPT}, place, "a copy or a relative is given as a stock passage")
+    holdings: list[Holding | Unquoted] = [*coverage.holdings, *coverage.unquoted, *coverage.stock_holdings]
+    require_distinct(((holding.file, holding.place) for holding in holdings), place)

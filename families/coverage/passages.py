@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fourworld._families.coverage.spelling import Spelling
+from fourworld._families.coverage.strings import Layout
 from fourworld._families.shingles import SHINGLE_TOKENS, Ragged, all_shingles
 
 CONTEXT_CHARACTERS = 60
@@ -21,7 +22,8 @@ class Shared:
 
     first_word: int  # of the claim
     stop_word: int
-    start: int  # the character of the record at which `text` starts
+    field: str  # such as "messages[2].content", or "title to body" if it runs through several strings
+    start: int  # the character of the first such string at which `text` starts
     before: str
     text: str
     after: str
@@ -77,11 +79,35 @@ def _partial_runs(claim: Worded, record: Worded) -> Iterator[Run]:
             next_position = position + max(counts)
 
 
-def _shared(record: Worded, run: Run, context: int = CONTEXT_CHARACTERS) -> Shared:
+def _field(span: slice, layout: Layout) -> str:
+    first, last = layout.string_at(span.start), layout.string_at(span.stop - 1)
+    return layout.fields[first] if first == last else f"{layout.fields[first]} to {layout.fields[last]}"
+
+
+def _shared(record: Worded, layout: Layout, run: Run, context: int = CONTEXT_CHARACTERS) -> Shared:
     first_word, place, words = run
     span = record.characters(place, place + words)
-    before, after = record.text[max(0, span.start - context) : span.start], record.text[span.stop : span.stop + context]
-    return Shared(first_word, first_word + words, span.start, before, record.text[span], after)
+    field_start, field_stop = layout.starts[layout.string_at(span.start)], layout.stops[layout.string_at(span.stop - 1)]
+    return Shared(
+        first_word=first_word,
+        stop_word=first_word + words,
+        field=_field(span, layout),
+        start=span.start - field_start,
+        before=record.text[max(field_start, span.start - context) : span.start],
+        text=record.text[span],
+        after=record.text[span.stop : min(field_stop, span.stop + context)],
+    )
+
+
+def field_holding(claim: Worded, phrase_run: tuple[int, int], record: Worded, layout: Layout) -> str:
+    """Where the record holds that run of the claim's phrases, or else the first of them. It makes no passage."""
+    first, stop = phrase_run
+    held, size = record.tokens.tobytes(), record.tokens.itemsize
+    run = claim.tokens[first : stop + SHINGLE_TOKENS - 1].tobytes()
+    if run not in held:
+        run = run[: SHINGLE_TOKENS * size]
+    place = held.index(run) // size
+    return _field(record.characters(place, place + len(run) // size), layout)
 
 
 def is_exact(claim: str, shared: Shared) -> bool:
@@ -89,13 +115,13 @@ def is_exact(claim: str, shared: Shared) -> bool:
     return claim.strip() in shared.before + shared.text + shared.after
 
 
-def shared_passages(claim: Worded, record: Worded) -> tuple[Shared, ...]:
+def shared_passages(claim: Worded, record: Worded, layout: Layout) -> tuple[Shared, ...]:
     """Together they hold just the words that the record covers. A copy has one, which is exact if any of its is."""
     outer_marks = len(claim.text) - int(claim.stops[-1] - claim.starts[0])
     first_copy = None
     for run in _whole_runs(claim, record):
-        copy = _shared(record, run, max(CONTEXT_CHARACTERS, outer_marks))
+        copy = _shared(record, layout, run, max(CONTEXT_CHARACTERS, outer_marks))
         if is_exact(claim.text, copy):
             return (copy,)
         first_copy = first_copy or copy
-    return (first_copy,) if first_copy else tuple(_shared(record, run) for run in _partial_runs(claim, record))
+    return (first_copy,) if first_copy else tuple(_shared(record, layout, run) for run in _partial_runs(claim, record))

@@ -14,6 +14,7 @@ EXCERPT_PHRASES = EXCERPT_WORDS - SHINGLE_TOKENS + 1
 EDITED_EXCERPT_PHRASES, EDITED_EXCERPT_WORDS = 10, 30
 STOCK_RECORDS = 20  # a phrase is stock if more records hold it, besides the claim's copies and relatives
 MAX_MATCHES = 1000  # of each kind, that are listed for a claim
+MAX_QUOTED = 10  # of its copies, and of its relatives, whose passages are stored
 
 
 class Kind(StrEnum):
@@ -63,3 +64,11 @@ def runs(mask: NDArray[np.bool_]) -> list[tuple[int, int]]:
     """Where each run of true values starts and stops."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def runs_of(positions: Places) -> list[tuple[int, int]]:
+    """Where each run of consecutive positions starts and stops."""
+    lasts = (positions[1:] - positions[:-1] > 1).nonzero()[0]
+    starts = [int(positions[0]), *positions[lasts + 1].tolist()]
+    stops = [*(positions[lasts] + 1).tolist(), int(positions[-1]) + 1]
+    return list(zip(starts, stops, strict=True))

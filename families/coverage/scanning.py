@@ -1,9 +1,10 @@
 """Comparing one piece of a training set with every claim. It is a worker's part of the search."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from fourworld._families.chunks import chunks_by_weight
@@ -28,14 +29,33 @@ class Hits:
     relatives: Places  # the largest first
     relatives_words: Places  # that each covers
     related_holders: Places  # for each position, how many of those copies and relatives hold its phrase
-    excerpts: list[tuple[int, int, Places]]  # a record, the words that it covers, and its positions that are not stock
+    excerpts: list[tuple[int, int, Places]]  # a record, the words that it covers, and their positions
 
 
 @dataclass(frozen=True)
 class Scanned:
     phrases: Places  # the numbers of those that the piece holds
-    holders: Places  # how many records hold each
-    hits: list[Hits]
+    held: sparse.csr_array  # (those phrases, records)
+    hits: list[Hits] = field(default_factory=list)
+
+    @property
+    def holders(self) -> Places:
+        """How many records hold each of the phrases."""
+        return np.diff(self.held.indptr)
+
+
+@dataclass(frozen=True)
+class SharedPhrases:
+    """Those that a piece shares with one claim, sorted by record and then by position."""
+
+    records: Places
+    positions: Places
+    bounds: Places  # where each record's start, and where the last one's stop
+    covered_words: Places  # for each record of the piece, as is the next
+    is_related: NDArray[np.bool_]
+
+    def positions_of(self, record: int) -> Places:
+        return self.positions[self.bounds[record] : self.bounds[record + 1]].copy()
 
 
 class Scanner:
@@ -62,9 +82,16 @@ class Scanner:
         batches = list(map(self.spelling.tokens, chunks_by_weight(texts, weight, BATCH_CHARACTERS)))
         return Ragged.joined(batches), batches
 
+    def positions_of(self, claim: int) -> slice:
+        """Among those of all claims, end to end."""
+        return slice(self._phrase_bounds[claim], self._phrase_bounds[claim + 1])
+
+    def claims_at(self, positions: Places) -> Places:
+        return self._phrase_bounds.searchsorted(positions, side="right") - 1
+
     def phrases_of(self, claim: int) -> Places:
         """The number of the phrase at each of its positions."""
-        return self.index.numbers[self._phrase_bounds[claim] : self._phrase_bounds[claim + 1]]
+        return self.index.numbers[self.positions_of(claim)]
 
     def _held_by(self, records: Ragged) -> sparse.csr_array:
         first, *others = (self.index.held_by(all_shingles(records, width)) for width in self._distinct_widths)
@@ -74,9 +101,10 @@ class Scanner:
         words, batches = self._tokens(texts)
         held = sparse.vstack(list(map(self._held_by, batches)), format="csr").T.tocsr()  # (phrases, records)
         holders = np.diff(held.indptr)
-        hits = [self._hits(claim, held, words) for claim in self._worth_comparing(held, holders)]
         phrases = np.flatnonzero(holders)
-        return Scanned(phrases, holders[phrases], hits)
+        scanned = Scanned(phrases, held[phrases])
+        hits = [self._hits(claim, scanned, words) for claim in self._worth_comparing(held, holders)]
+        return replace(scanned, hits=hits)
 
     def _worth_comparing(self, held: sparse.csr_array, holders: Places) -> list[int]:
         """The claims that may have a match here.
@@ -89,34 +117,39 @@ class Scanner:
         most_rare_phrases = (self.index.counts[:, rare] @ held[rare]).max(axis=1).toarray().ravel()
 
         common_positions = np.flatnonzero(is_common[self.index.numbers])
-        claims = self._phrase_bounds.searchsorted(common_positions, side="right") - 1
+        claims = self.claims_at(common_positions)
         common_words = rules.covered_words(claims, common_positions, self._widths[claims], len(self._widths))
 
         most_words = common_words + self._widths * most_rare_phrases
         may_be_related = rules.is_related(most_words, self.words.sizes) & (most_words > 0)
         return np.flatnonzero(may_be_related | (most_rare_phrases >= rules.EXCERPT_PHRASES)).tolist()
 
-    def _hits(self, claim: int, held: sparse.csr_array, words: Ragged) -> Hits:
-        by_position = held[self.phrases_of(claim)]
-        by_record = by_position.T.tocsr()
+    def shared(self, claim: int, scanned: Scanned) -> SharedPhrases:
+        """The piece must hold some phrase of some claim."""
+        phrases = self.phrases_of(claim)
+        rows = scanned.phrases.searchsorted(phrases)
+        held_positions = np.flatnonzero(scanned.phrases.take(rows, mode="clip") == phrases)
+        by_record = scanned.held[rows[held_positions]].T.tocsr()
         phrase_counts = np.diff(by_record.indptr)
-        records, positions = np.arange(len(phrase_counts)).repeat(phrase_counts), by_record.indices
+        records, positions = np.arange(len(phrase_counts)).repeat(phrase_counts), held_positions[by_record.indices]
         covered = rules.covered_words(records, positions, self._widths[claim], len(phrase_counts))
-
         is_related = rules.is_related(covered, self.words.sizes[claim])
-        copies = self._copies(claim, words, np.flatnonzero(phrase_counts == by_position.shape[0]))
-        relatives = np.setdiff1d(np.flatnonzero(is_related), copies, assume_unique=True)
+        return SharedPhrases(records, positions, by_record.indptr, covered, is_related)
+
+    def _hits(self, claim: int, scanned: Scanned, words: Ragged) -> Hits:
+        shared, claim_phrases = self.shared(claim, scanned), len(self.phrases_of(claim))
+        records, positions, covered = shared.records, shared.positions, shared.covered_words
+        copies = self._copies(claim, words, np.flatnonzero(np.diff(shared.bounds) == claim_phrases))
+        relatives = np.setdiff1d(np.flatnonzero(shared.is_related), copies, assume_unique=True)
         relatives = relatives[np.argsort(-covered[relatives], kind="stable")]
-        related_holders = np.bincount(positions[is_related[records]], minlength=by_position.shape[0])
+        in_related = shared.is_related[records]
+        related_holders = np.bincount(positions[in_related], minlength=claim_phrases)
 
         # A phrase that is stock in this piece is stock in the whole set.
-        is_stock = np.diff(by_position.indptr) - related_holders > self.stock_records
-        telling = ~is_related[records] & ~is_stock[positions]
-        records, positions = records[telling], positions[telling]
-        excerpts = []
-        for record in rules.excerpt_owners(records, positions).tolist():
-            first, stop = records.searchsorted([record, record + 1])
-            excerpts.append((record, int(covered[record]), positions[first:stop].copy()))
+        is_stock = np.bincount(positions[~in_related], minlength=claim_phrases) > self.stock_records
+        telling = ~in_related & ~is_stock[positions]
+        owners = rules.excerpt_owners(records[telling], positions[telling]).tolist()
+        excerpts = [(record, int(covered[record]), shared.positions_of(record)) for record in owners]
         return Hits(claim, copies, relatives, covered[relatives], related_holders, excerpts)
 
     def _copies(self, claim: int, words: Ragged, candidates: Places) -> Places:

@@ -1,4 +1,4 @@
-"""The words of a text, whatever its case, quotes, spacing and layout, and the place at which each stands."""
+"""The words of a text, whatever its case, quotes, escapes and layout, and the place at which each stands."""
 
 import re
 from collections.abc import Sequence
@@ -8,6 +8,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from fourworld._families.coverage.escapes import escaped_spans, unescaped
 from fourworld._families.shingles import Ragged
 from fourworld._families.words import Places, WordSpans, folded
 
@@ -40,17 +41,12 @@ def _fold(text: str) -> str:
     return text.lower() if text.isascii() else folded(_UNSEEN.sub("", text))
 
 
-def comparable(text: str) -> str:
+def _comparable(text: str) -> str:
     return _fold(_plain_marks(text))
 
 
-def letters(text: str) -> str:
-    """Of its words, end to end. Comparing these needs no hash."""
-    return _BETWEEN_WORDS.sub("", comparable(text))
-
-
 def _folded_stops(text: str) -> Places:
-    """For each character, where its grapheme ends in `comparable(text)`. Folding makes "ß" two letters, for one."""
+    """For each character, where its grapheme ends in `_comparable(text)`. Folding makes "ß" two letters, for one."""
     text, lengths = _plain_marks(text), np.ones(len(text), np.int64)
     for run in _BEYOND_ASCII.finditer(text):
         graphemes = _GRAPHEME.findall(run[0])
@@ -80,13 +76,24 @@ class Spelling:
     one if the claims have that word, whole or broken over a line, and otherwise as two.
     """
 
-    def __init__(self, claims: Sequence[str]) -> None:
+    def __init__(self, claims: Sequence[str], reads_escapes: bool = True) -> None:
+        self._reads_escapes = reads_escapes
         claimed = [np.zeros(1, np.uint64)]  # so that there is always something to look up
         for claim in claims:
-            spans = WordSpans([comparable(claim)])
+            spans = WordSpans([self._comparable(claim)])
             firsts, is_broken = _hyphenated(spans)
             claimed += [np.unique(spans.tokens().values), spans.joined_tokens(firsts[is_broken])]
         self._vocabulary = np.unique(np.concatenate(claimed))
+
+    def _unescaped(self, text: str) -> str:
+        return unescaped(text) if self._reads_escapes else text
+
+    def _comparable(self, text: str) -> str:
+        return _comparable(self._unescaped(text))
+
+    def letters(self, text: str) -> str:
+        """Of its words, end to end. Comparing these needs no hash."""
+        return _BETWEEN_WORDS.sub("", self._comparable(text))
 
     def _read(self, spans: WordSpans) -> tuple[NDArray[np.uint64], Places]:
         """The tokens, and the words that were joined to the next."""
@@ -100,13 +107,13 @@ class Spelling:
         return np.delete(tokens, firsts[is_free] + 1), firsts[is_free]
 
     def tokens(self, texts: Sequence[str]) -> Ragged:
-        spans = WordSpans(list(map(comparable, texts)))
+        spans = WordSpans(list(map(self._comparable, texts)))
         tokens, joined = self._read(spans)
         return Ragged(tokens, spans.sizes(spans.starts) - spans.sizes(spans.starts[joined]))
 
     def words(self, text: str) -> list[str]:
         """The letters of each token."""
-        plain = comparable(text)
+        plain = self._comparable(text)
         spans = WordSpans([plain])
         spelled = [plain[start - 1 : stop - 1] for start, stop in zip(spans.starts, spans.stops, strict=True)]
         _, joined = self._read(spans)
@@ -115,12 +122,16 @@ class Spelling:
         return spelled
 
     def located(self, text: str) -> Located:
-        spans = WordSpans([comparable(text)])
+        plain = self._unescaped(text)
+        spans = WordSpans([_comparable(plain)])
         tokens, joined = self._read(spans)
         starts, stops = np.delete(spans.starts, joined + 1) - 1, np.delete(spans.stops, joined) - 1
-        if not text.isascii():
-            folded_stops = _folded_stops(text)
+        if not plain.isascii():
+            folded_stops = _folded_stops(plain)
             last_graphemes = folded_stops.take(folded_stops.searchsorted(stops), mode="clip")
             starts = folded_stops.searchsorted(starts, side="right")
             stops = folded_stops.searchsorted(last_graphemes, side="right")
+        if plain != text:
+            escaped_starts, escaped_stops = escaped_spans(text)
+            starts, stops = escaped_starts[starts], escaped_stops[stops - 1]
         return Located(tokens, starts, stops)

@@ -5,46 +5,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fourworld._families.coverage import rules
-from fourworld._families.coverage.passages import Shared, Worded, shared_passages
+from fourworld._families.coverage.first_holders import FirstHolders
+from fourworld._families.coverage.holdings import Coverage, Holding, StockRun, Unquoted
+from fourworld._families.coverage.passages import Worded, field_holding, shared_passages
 from fourworld._families.coverage.rules import Kind
 from fourworld._families.coverage.scanning import Hits, Scanned, Scanner
 from fourworld._families.coverage.training_set import Piece
 from fourworld._families.shingles import SHINGLE_TOKENS
 from fourworld._families.words import Places
 
-
-@dataclass(frozen=True)
-class Holding:
-    """What one record holds of a claim."""
-
-    id: str
-    file: str
-    place: str  # such as "line 12"; empty if the file is the record
-    passages: tuple[Shared, ...]
-
-
-@dataclass(frozen=True)
-class StockRun:
-    """Words of a claim whose every phrase is stock."""
-
-    first_word: int
-    stop_word: int
-    records: int  # that hold the rarest of its phrases, besides the claim's copies and relatives
-
-
-@dataclass(frozen=True)
-class Coverage:
-    """What the whole set holds of a claim."""
-
-    holdings: tuple[Holding, ...]  # the largest first
-    counts: dict[Kind, int]  # of all its matches, listed or not
-    covered_runs: tuple[tuple[int, int], ...]  # where each run of words that any record covers starts and stops
-    stock_runs: tuple[StockRun, ...]  # those as long as an excerpt
+T = TypeVar("T")
 
 
 class Rank(NamedTuple):
@@ -56,66 +31,106 @@ class Rank(NamedTuple):
     earliness: int  # minus the record's number
 
 
+class _Listed(NamedTuple):
+    """A copy or a relative, without its text."""
+
+    id: str
+    file: str
+    place: str
+    field: str
+    phrase_runs: list[tuple[int, int]]  # where each run of the positions that it holds starts and stops
+
+
+@dataclass
+class _Largest:
+    """Of one kind. Both are heaps."""
+
+    listed: list[tuple[Rank, _Listed]] = field(default_factory=list)
+    quoted: list[tuple[Rank, Holding]] = field(default_factory=list)
+
+
 @dataclass
 class _ClaimTally:
     related_holders: Places
     counts: Counter[Kind] = field(default_factory=Counter)
-    copies: list[tuple[Rank, Holding]] = field(default_factory=list)  # a heap, as is the next
-    relatives: list[tuple[Rank, Holding]] = field(default_factory=list)
+    copies: _Largest = field(default_factory=_Largest)
+    relatives: _Largest = field(default_factory=_Largest)
     # Each had a phrase that was not yet stock, so no phrase brings more of them than make it stock.
     excerpts: list[tuple[Rank, Holding, Places]] = field(default_factory=list)
+    first_holders: list[tuple[Holding, Places]] = field(default_factory=list)
 
 
 class Tally:
-    def __init__(self, scanner: Scanner, max_matches: int = rules.MAX_MATCHES) -> None:
-        self.records = 0  # that have been added
-        self._scanner, self._max_matches = scanner, max_matches
+    def __init__(
+        self, scanner: Scanner, max_matches: int = rules.MAX_MATCHES, max_quoted: int = rules.MAX_QUOTED
+    ) -> None:
+        self._scanner, self._max_matches, self._max_quoted = scanner, max_matches, min(max_quoted, max_matches)
         claims = scanner.claims
         self._claim = cache(lambda number: Worded(claims[number], scanner.spelling))
         self._holders = np.zeros(len(scanner.index), np.int64)
         self._tallies = [_ClaimTally(np.zeros_like(scanner.phrases_of(number))) for number in range(len(claims))]
+        self._first_holders = FirstHolders(scanner)
+        self._waiting: dict[int, tuple[Piece, Scanned]] = {}  # that a worker finished before an earlier one
+        self._next_record = 0
 
     def add(self, piece: Piece, scanned: Scanned) -> None:
-        self.records += len(piece.texts)
-        self._holders[scanned.phrases] += scanned.holders
-        worded = cache(lambda record: Worded(piece.texts[record], self._scanner.spelling))  # one may hold many claims
-        for hits in scanned.hits:
-            self._add_hits(piece, hits, worded)
+        self._waiting[piece.first] = piece, scanned
+        while self._next_record in self._waiting:
+            self._add_next(*self._waiting.pop(self._next_record))
 
-    def _add_hits(self, piece: Piece, hits: Hits, worded: Callable[[int], Worded]) -> None:
-        tally, words = self._tallies[hits.claim], int(self._scanner.words.sizes[hits.claim])
+    def _add_next(self, piece: Piece, scanned: Scanned) -> None:
+        self._next_record += len(piece.texts)
+        self._holders[scanned.phrases] += scanned.holders
+
+        @cache  # a record may hold many claims
+        def worded(record: int) -> Worded:
+            return Worded(piece.texts[record], self._scanner.spelling)
+
+        @cache
+        def holding(claim: int, record: int) -> Holding:
+            source = piece.sources[record]
+            passages = shared_passages(self._claim(claim), worded(record), source.layout)
+            return Holding(source.id, source.file, source.place, passages)
+
+        for hits in scanned.hits:
+            self._add_related(piece, scanned, hits, worded, holding)
+            self._add_excerpts(piece, hits, holding)
+        for claim, record, positions in self._first_holders.add(scanned):
+            self._tallies[claim].first_holders.append((holding(claim, record), positions))
+
+    def _add_related(
+        self,
+        piece: Piece,
+        scanned: Scanned,
+        hits: Hits,
+        worded: Callable[[int], Worded],
+        holding: Callable[[int, int], Holding],
+    ) -> None:
+        claim, tally = hits.claim, self._tallies[hits.claim]
         tally.related_holders += hits.related_holders
         tally.counts.update({Kind.COPY: len(hits.copies), Kind.RELATIVE: len(hits.relatives)})
+        shared = cache(lambda: self._scanner.shared(claim, scanned))
 
-        def holding(rank: Rank) -> Holding:
-            record = -rank.earliness - piece.first
-            passages = shared_passages(self._claim(hits.claim), worded(record))
-            return Holding(*piece.sources[record], passages)
+        def listed(record: int) -> _Listed:
+            source, phrase_runs = piece.sources[record], rules.runs_of(shared().positions_of(record))
+            longest = max(phrase_runs, key=lambda run: run[1] - run[0])
+            field = field_holding(self._claim(claim), longest, worded(record), source.layout)
+            return _Listed(source.id, source.file, source.place, field, phrase_runs)
 
-        text = self._scanner.claims[hits.claim].strip()
+        text, words = self._scanner.claims[claim].strip(), int(self._scanner.words.sizes[claim])
         copies = [Rank(words, True, text in piece.texts[copy], -piece.first - copy) for copy in hits.copies.tolist()]
-        self._keep_largest(tally.copies, sorted(copies, reverse=True), holding)
-        sized = zip(hits.relatives, hits.relatives_words, strict=True)
-        relatives = (Rank(int(covered), False, False, -piece.first - int(record)) for record, covered in sized)
-        self._keep_largest(tally.relatives, relatives, holding)
+        sized = zip(hits.relatives.tolist(), hits.relatives_words.tolist(), strict=True)
+        relatives = [Rank(covered, False, False, -piece.first - record) for record, covered in sized]
+        for largest, ranks in ((tally.copies, sorted(copies, reverse=True)), (tally.relatives, relatives)):
+            _keep_largest(largest.listed, self._max_matches, ranks, piece, listed)
+            _keep_largest(largest.quoted, self._max_quoted, ranks, piece, lambda record: holding(claim, record))
 
+    def _add_excerpts(self, piece: Piece, hits: Hits, holding: Callable[[int, int], Holding]) -> None:
         is_stock = self._is_stock(hits.claim)
         for record, covered, positions in hits.excerpts:
             if rules.makes_excerpt(positions[~is_stock[positions]]):
                 rank = Rank(covered, False, False, -piece.first - record)
-                tally.excerpts.append((rank, holding(rank), positions))
-
-    def _keep_largest(
-        self, heap: list[tuple[Rank, Holding]], ranks: Iterable[Rank], holding: Callable[[Rank], Holding]
-    ) -> None:
-        """`ranks` come with the largest first."""
-        for rank in ranks:
-            if len(heap) < self._max_matches:
-                heapq.heappush(heap, (rank, holding(rank)))
-            elif rank > heap[0][0]:
-                heapq.heapreplace(heap, (rank, holding(rank)))
-            else:
-                break
+                self._tallies[hits.claim].excerpts.append((rank, holding(hits.claim, record), positions))
 
     def _unrelated_holders(self, claim: int) -> Places:
         return self._holders[self._scanner.phrases_of(claim)] - self._tallies[claim].related_holders
@@ -134,20 +149,55 @@ class Tally:
 
     def coverage(self, claim: int) -> Coverage:
         tally, is_stock = self._tallies[claim], self._is_stock(claim)
-        excerpts = [
-            (rank, holding)
-            for rank, holding, positions in tally.excerpts
-            if rules.makes_excerpt(positions[~is_stock[positions]])
-        ]
-        listed = sorted([*tally.copies, *tally.relatives, *heapq.nlargest(self._max_matches, excerpts)], reverse=True)
-        holders = self._holders[self._scanner.phrases_of(claim)]
-        is_covered = rules.covered_mask(holders > 0, int(self._scanner.words.sizes[claim]))
+        holders, words = self._holders[self._scanner.phrases_of(claim)], int(self._scanner.words.sizes[claim])
+
+        def is_excerpt(positions: Places) -> bool:
+            return rules.makes_excerpt(positions[~is_stock[positions]])
+
+        excerpts = [(rank, holding) for rank, holding, positions in tally.excerpts if is_excerpt(positions)]
+        quoted = [*tally.copies.quoted, *tally.relatives.quoted, *heapq.nlargest(self._max_matches, excerpts)]
+        quoted_ranks = {rank for rank, _ in quoted}
+        listed = sorted([*tally.copies.listed, *tally.relatives.listed], reverse=True)
+        stock_holdings = [holding for holding, positions in tally.first_holders if not is_excerpt(positions)]
+        holder_counts = holders.tolist()
         return Coverage(
-            holdings=tuple(_with_holders(holding, holders) for _, holding in listed),
+            holdings=tuple(_with_holders(holding, holders) for _, holding in sorted(quoted, reverse=True)),
+            unquoted=tuple(
+                _unquoted(rank, match, holder_counts, words) for rank, match in listed if rank not in quoted_ranks
+            ),
             counts={kind: tally.counts[kind] for kind in Kind} | {Kind.EXCERPT: len(excerpts)},
-            covered_runs=tuple(rules.runs(is_covered)),
+            covered_runs=tuple(rules.runs(rules.covered_mask(holders > 0, words))),
             stock_runs=self._stock_runs(claim),
+            stock_holdings=tuple(_with_holders(holding, holders) for holding in stock_holdings),
         )
+
+
+def _keep_largest(
+    heap: list[tuple[Rank, T]], limit: int, ranks: Iterable[Rank], piece: Piece, entry_of: Callable[[int], T]
+) -> None:
+    """`ranks` come with the largest first. `entry_of` takes a record's number within the piece."""
+    for rank in ranks:
+        if len(heap) == limit and rank < heap[0][0]:
+            break
+        entry = rank, entry_of(-rank.earliness - piece.first)
+        if len(heap) < limit:
+            heapq.heappush(heap, entry)
+        else:
+            heapq.heapreplace(heap, entry)
+
+
+def _unquoted(rank: Rank, match: _Listed, holders: list[int], claim_words: int) -> Unquoted:
+    width = min(SHINGLE_TOKENS, claim_words)
+    return Unquoted(
+        id=match.id,
+        file=match.file,
+        place=match.place,
+        field=match.field,
+        is_copy=rank.is_copy,
+        is_exact=rank.is_exact,
+        runs=tuple((first, stop + width - 1) for first, stop in match.phrase_runs),
+        records=min(min(holders[first:stop]) for first, stop in match.phrase_runs),
+    )
 
 
 def _with_holders(holding: Holding, holders: Places) -> Holding:

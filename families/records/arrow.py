@@ -37,8 +37,11 @@ def _arrow_batches(source: Any, path: Path) -> Iterator[Any]:
 
     if first_bytes(path, len(ARROW_FILE_MAGIC)) == ARROW_FILE_MAGIC:
         file = pa.ipc.open_file(source)
-        return map(file.get_batch, range(file.num_record_batches))
-    return iter(pa.ipc.open_stream(source))
+        yield from map(file.get_batch, range(file.num_record_batches))
+        return
+    yield from pa.ipc.open_stream(source)
+    while source.tell() < source.size():  # streams that were joined: a reader stops at the first one's closing mark
+        yield from pa.ipc.open_stream(source)
 
 
 def _rows(path: Path, reading: Reading, batches_of: Callable[[Any, Path], Iterator[Any]], kind: str) -> Rows:
@@ -52,6 +55,8 @@ def _rows(path: Path, reading: Reading, batches_of: Callable[[Any, Path], Iterat
                 size += batch.nbytes
                 check_inflation(path, size)
                 batch.validate(full=True)  # pyarrow trusts the offsets in a file, and a damaged one would crash it
+                if len(set(batch.schema.names)) < batch.num_columns:  # a row would keep only the last
+                    raise InputError(f"{path}: two columns have the same name. Rename one.")
                 columns = [column for column in batch.schema if fold(column.name) in content_fields]
                 for start in range(0, batch.num_rows, BATCH_ROWS):
                     for row in batch.slice(start, BATCH_ROWS).to_pylist():

@@ -14,8 +14,8 @@ METADATA = ("dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dat
 MAX_STATE_BYTES = 2**24
 
 
-def data_files(folder: Path, skipped: Tally) -> list[Path]:
-    files = visible_files(folder, skipped.add_file)
+def data_files(folder: Path, skipped: Tally, *, with_hidden: bool = False) -> list[Path]:
+    files = visible_files(folder, skipped.add_file, with_hidden=with_hidden)
     extras = {file for file in files if file.name.lower() in METADATA or _is_marker(file)}
     extras |= _descriptions(files)
 

@@ -16,7 +16,8 @@ from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.search.analysis import analyse
 from fourworld._audit.search.manifest import SearchManifest
 from fourworld._families.coverage.training_set import TrainingSet
-from fourworld._families.coverage.wholeness import signs_of_cutting
+from fourworld._families.coverage.wholeness import damaged_files
+from fourworld._families.files import write_bytes
 from fourworld._families.records import Record, write_records
 
 FOOTER = "Sign up today for our free morning newsletter, and never miss a story from our newsroom again."
@@ -97,6 +98,7 @@ def test_every_passage_stands_where_the_tables_say(disclosed):
 def test_a_stock_passage_is_shown_once_and_can_be_listed(disclosed, tmp_path):
     absent = disclosed.by_id["absent"]
     assert [(passage.text, passage.records) for passage in absent.stock_passages] == [(FOOTER[:-1], 302)]
+    assert [match.id for match in absent.stock_matches] == ["0"] and "Record “0”" in absent.sentence
     assert absent.covered >= 17 / absent.words and absent.covered_by_matches == 0
     arguments = {"claims": disclosed.claims, "corpus": disclosed.corpus, "out": tmp_path}
     listed = fourworld.search(**arguments, stock_records=302, max_matches=10)
@@ -144,12 +146,14 @@ def test_a_file_that_is_cut_short_is_an_error(disclosed, tmp_path, cli, suffix):
     assert status == 2 and path.name in err and not out and not (tmp_path / "out" / "report.json").exists()
 
 
-def cut_between_batches(folder):
+def cut_between_batches(folder, suffix=""):
     table = pa.table({"text": ["A record."]})
     with pa.OSFile(str(folder / "more.arrow"), "wb") as file, pa.ipc.new_stream(file, table.schema) as writer:
         writer.write_table(table)
-    assert not list(signs_of_cutting(folder))
-    (folder / "more.arrow").write_bytes((folder / "more.arrow").read_bytes()[:-8])
+    assert not damaged_files(folder)
+    stream = (folder / "more.arrow").read_bytes()
+    (folder / "more.arrow").unlink()
+    write_bytes(folder / f"more.arrow{suffix}", stream[:-8])
 
 
 @pytest.mark.parametrize(
@@ -159,6 +163,8 @@ def cut_between_batches(folder):
         (lambda folder: (folder / "train-1-of-2.jsonl.gz").write_bytes(b""), (), "is empty"),
         (lambda folder: (folder / "more.parquet").symlink_to("missing"), (), "link to a file that is missing"),
         (cut_between_batches, (), "closing mark"),
+        (lambda folder: cut_between_batches(folder, ".gz"), (), "closing mark"),
+        (lambda folder: write_bytes(folder / ".more" / "a.csv.zst", b"text\nA rec"), (), "line end"),
         (lambda folder: None, ("--expect-records", 309), "has 308 records"),
     ],
 )
@@ -171,6 +177,10 @@ def test_a_set_that_may_not_be_whole_is_searched_only_on_request(disclosed, tmp_
     assert status == 0 and said in out
     assert (tmp_path / "out" / "report.html").read_text(encoding="utf-8").count("The set may not be whole.") == 1 + 9
 
+    folder = RunFolder(tmp_path / "out")
+    folder.write(SearchManifest.model_validate(folder.fields() | {"warnings": []}))
+    assert fourworld.report(folder=folder.path).is_partial
+
 
 def test_a_set_that_grows_while_it_is_searched_is_an_error(disclosed, tmp_path):
     path = tmp_path / "set.jsonl"
@@ -181,15 +191,14 @@ def test_a_set_that_grows_while_it_is_searched_is_an_error(disclosed, tmp_path):
         )
 
 
-def test_system_messages_and_repeated_ids_are_searched_and_other_prose_is_named(disclosed, tmp_path):
+def test_system_messages_and_repeated_ids_are_searched(disclosed, tmp_path):
     text = disclosed.by_id["inside"].text
     messages = [{"role": "system", "content": f"Answer from this: {text}"}, {"role": "user", "content": "Why?"}]
     rows = [{"id": 1, "messages": messages}, {"id": 1, "body": text}, {"id": 2, "body": "Short.", "context": text}]
     (tmp_path / "set.jsonl").write_text("\n".join(map(json.dumps, rows)))
     arguments = {"claims": disclosed.claims, "corpus": tmp_path / "set.jsonl", "out": tmp_path / "out"}
-    result = fourworld.search(**arguments, corpus_text_field="body")
-    assert [(match.id, match.place) for match in result.claims[0].matches] == [("1", "line 1"), ("1", "line 2")]
-    assert any("not searched" in warning.message and "'context'" in warning.message for warning in result.warnings)
+    matches = fourworld.search(**arguments, corpus_text_field="body").claims[0].matches
+    assert [(match.id, match.place) for match in matches] == [("1", "line 1"), ("1", "line 2"), ("2", "line 3")]
 
 
 def test_records_may_be_lists(disclosed, tmp_path):
@@ -204,7 +213,7 @@ def test_bad_options_are_refused_and_no_input_is_overwritten(disclosed, cli):
     for options, said in (
         (("--out", disclosed.corpus / "out"), "would change the input"),
         (("--out", disclosed.out, "--stock-records", 0), "--stock-records is 0"),
-        (("--out", disclosed.out, "--corpus-text-field", "body"), "no 'body' field"),
+        (("--out", disclosed.out, "--max-quoted", 0), "--max-quoted is 0"),
     ):
         status, _, err = cli(*given, *options)
         assert status == 2 and said in err

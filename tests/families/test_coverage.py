@@ -1,6 +1,8 @@
 """The search of a training set, against a search by brute force."""
 
+import json
 import random
+import urllib.parse
 
 import pytest
 from hypothesis import given, settings
@@ -8,20 +10,30 @@ from hypothesis import strategies as st
 
 from fourworld._families.coverage.passages import Worded, is_exact, shared_passages
 from fourworld._families.coverage.scanning import Scanner
-from fourworld._families.coverage.spelling import Spelling, letters
+from fourworld._families.coverage.spelling import Spelling
+from fourworld._families.coverage.strings import Layout
 from fourworld._families.coverage.tally import Tally
 from fourworld._families.coverage.training_set import Piece, Source
 from fourworld._families.words import word_tokens, words
 
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=80)
+ESCAPE_PARTS = ["&", "amp;", "#", "233", ";", "\\", "u", "d83d", "00e9", "n", "x", "%", "C3", "shy", "é", " ", "#0;"]
 
 
-def coverages(claims, records, *, piece_records=1000, stock_records=20, max_matches=1000, order=sorted):
+def layout(text):
+    return Layout(("text",), (0,), (len(text),))
+
+
+def coverages(
+    claims, records, *, piece_records=1000, stock_records=20, max_matches=1000, max_quoted=1000, order=sorted
+):
     scanner = Scanner(claims, stock_records)
-    tally = Tally(scanner, max_matches)
+    tally = Tally(scanner, max_matches, max_quoted)
     for first in order(range(0, len(records), piece_records)):
         texts = records[first : first + piece_records]
-        piece = Piece(first, texts, [Source(str(first + place), "file", "") for place in range(len(texts))])
+        piece = Piece(
+            first, texts, [Source(str(first + place), "file", "", layout(text)) for place, text in enumerate(texts)]
+        )
         tally.add(piece, scanner(texts))
     return [tally.coverage(number) for number in range(len(claims))]
 
@@ -106,6 +118,40 @@ def test_it_agrees_with_brute_force_however_the_set_is_typeset_and_cut_into_piec
                 assert words(passage.text.replace("_", " ")) == words(expected)
 
 
+@SEEDED
+@given(st.integers(0, 2**32), st.integers(1, 30))
+def test_no_passage_is_left_without_a_record_however_many_hold_it(seed, piece_records):
+    rng = random.Random(seed)
+    claims, records = made_up_case(rng)
+    texts = [list(map(" ".join, lists)) for lists in (claims, records)]
+    results = coverages(*texts, piece_records=piece_records, stock_records=1, order=lambda firsts: firsts[::-1])
+    assert results == coverages(*texts, stock_records=1)
+    for claim, coverage in zip(claims, results, strict=True):
+        if_none_were_stock, _ = brute_force(claim, records, len(records))
+        holdings = coverage.holdings + coverage.stock_holdings
+        assert {int(holding.id) for holding in holdings} <= if_none_were_stock.keys()
+        shown = {word for holding in holdings for run in holding.runs for word in range(*run)}
+        for _, matched in if_none_were_stock.values():
+            assert matched & shown and not any(set(range(word, word + 10)) <= matched - shown for word in matched)
+
+
+@SEEDED
+@given(st.integers(0, 2**32), st.integers(1, 30))
+def test_a_match_that_is_not_quoted_is_listed_with_the_same_findings(seed, piece_records):
+    texts = [list(map(" ".join, lists)) for lists in made_up_case(random.Random(seed))]
+    for whole, brief in zip(
+        coverages(*texts), coverages(*texts, piece_records=piece_records, max_quoted=1), strict=True
+    ):
+        holdings = {holding.id: holding for holding in whole.holdings}
+        assert sorted(match.id for match in brief.holdings + brief.unquoted) == sorted(holdings)
+        for unquoted in brief.unquoted:
+            quoted = holdings[unquoted.id]
+            assert {word for run in unquoted.runs for word in range(*run)} == {
+                word for run in quoted.runs for word in range(*run)
+            }
+            assert unquoted.records == min(passage.records for passage in quoted.passages)
+
+
 def test_the_made_up_cases_have_every_kind_and_stock_phrases_that_matter():
     kinds, hidden_as_stock = set(), 0
     for seed in range(15):
@@ -131,6 +177,31 @@ def test_the_made_up_cases_have_every_kind_and_stock_phrases_that_matter():
 def test_a_copy_is_found_through_typography(claim, record):
     (coverage,) = coverages([claim], ["Something else was refused.", record])
     assert coverage.counts["copy"] == 1 and not is_exact(claim, coverage.holdings[0].passages[0])
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        *(
+            lambda text, space=space: text.replace(" ", space)
+            for space in ("&nbsp;", "&nbsp", "&amp;nbsp;", "&#160;", "&#xA0;", r"\u0026nbsp;", r"\n", r"\r\n", r"\\t")
+        ),
+        lambda text: "".join(f"&#{ord(character)};" for character in text),
+        lambda text: text.replace("é", "&eacute;").replace("&T", "&amp;T"),
+        lambda text: json.dumps(text.replace(" ", "\xa0")),
+        lambda text: json.dumps(json.dumps(text.replace(" ", "\n"))),
+        lambda text: ascii(text.replace(" ", "\xa0")),
+        lambda text: str(text.encode()),
+        urllib.parse.quote,
+    ],
+)
+def test_escapes_are_read_as_their_characters_on_either_side(escape):
+    text = "élan at AT&T’s café in 𠀀 rose by 5% and never fell, said Chloé"
+    for claim, record in ((text, escape(text)), (escape(text).removeprefix("b"), text)):
+        (coverage,) = coverages([claim], [f"Menu: {record} | Home"])
+        assert coverage.counts["copy"] == 1
+        (passage,) = coverage.holdings[0].passages
+        assert passage.text == record.removeprefix("b").strip("\"'").removeprefix('\\"').removesuffix("\\")
 
 
 @pytest.mark.parametrize(
@@ -170,7 +241,11 @@ def test_a_copy_does_not_run_from_one_record_into_the_next():
 
 
 @SEEDED
-@given(st.text("aİß½ﬁ\u0301\u200d\xad-\n 東ก่ㄱㅏ각_'ʼ…㈱ｶﾞ", max_size=30) | st.text(max_size=30))
+@given(
+    st.text("aİß½ﬁ\u0301\u200d\xad-\n 東ก่ㄱㅏ각_'ʼ…㈱ｶﾞ", max_size=30)
+    | st.text(max_size=30)
+    | st.lists(st.sampled_from(ESCAPE_PARTS)).map("".join)
+)
 def test_each_word_is_located_in_any_text(text):
     spelling = Spelling([text])
     worded, spelled = Worded(text, spelling), spelling.words(text)
@@ -178,9 +253,9 @@ def test_each_word_is_located_in_any_text(text):
     assert word_tokens([text]).sizes.tolist() == [len(words(text))]
     assert len(spelled) == len(worded.tokens)
     for number, word in enumerate(spelled):
-        assert word in letters(text[worded.characters(number, number + 1)])
+        assert word in spelling.letters(text[worded.characters(number, number + 1)])
     if spelled:
-        assert is_exact(text, shared_passages(worded, worded)[0])
+        assert is_exact(text, shared_passages(worded, worded, layout(text))[0])
 
 
 def test_a_list_that_is_cut_keeps_the_exact_copy_and_the_largest_relatives():

@@ -17,11 +17,12 @@ def search(
     allow_partial: Annotated[
         bool, Option("--allow-partial", help="Search a set that may not be whole. The report says so.")
     ] = False,
-    stock_records: Annotated[int, Option(help="A phrase that more records hold makes no excerpt.")] = 20,
+    stock_records: Annotated[int, Option(help="A phrase that more records hold is stock.")] = 20,
     max_matches: Annotated[int, Option(help="How many of each kind to list for a claim. All are counted.")] = 1000,
+    max_quoted: Annotated[int, Option(help="How many of its copies, and of its relatives, to quote.")] = 10,
     text_field: TextField = "text",
     id_field: IdField = "id",
-    corpus_text_field: Annotated[str | None, Option(help="The set's text field, if it is not the claims'.")] = None,
+    corpus_text_field: Annotated[str | None, Option(help="A column by which to find a table's header.")] = None,
     corpus_id_field: Annotated[str | None, Option(help="The set's id field, if it is not the claims'.")] = None,
     encoding: Encoding = "utf-8",
     jobs: Annotated[int | None, Option(help="Worker processes. By default one for each core.")] = None,

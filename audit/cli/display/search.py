@@ -20,7 +20,7 @@ def search_progress() -> Callable[[int], None]:
         nonlocal last_said
         if time.monotonic() - last_said >= PROGRESS_SECONDS:
             last_said = time.monotonic()
-            note(f"Records searched: {records:,}")
+            note(f"Records read: {records:,}")
 
     return update
 
@@ -29,8 +29,8 @@ def show_search(result: SearchResult) -> None:
     rows = []
     for _, claim in strongest_first(result)[:SHOWN_CLAIMS]:
         largest = ["", ""]
-        if claim.matches:
-            match = claim.matches[0]
+        if shown := claim.matches or claim.stock_matches:
+            match = shown[0]
             largest = [f"{percent(match.covered)} in {match.id}", where(match)]
         rows.append((claim.id, finding(claim), percent(claim.covered), *largest, counted(claim.counts)))
     table(("claim", "finding", "covered", "largest match", "at", "all matches"), rows)
