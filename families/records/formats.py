@@ -1,6 +1,7 @@
 """The reader of each file format."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from fourworld._families.files import compression_of
 from fourworld._families.records.arrow import read_arrow, read_parquet
 from fourworld._families.records.documents import DOCUMENTS, parsing
 from fourworld._families.records.json_files import read_json, read_json_lines
+from fourworld._families.records.layout import paragraphs
 from fourworld._families.records.rows import Reading, Rows
 from fourworld._families.records.tables import read_delimited, read_workbook
 
@@ -18,9 +20,11 @@ def format_of(path: Path) -> str:
 
 
 def _read_document(path: Path, reading: Reading) -> Rows:
+    reading = replace(reading, left_out=[])
     with parsing(path, format_of(path)):
         text = DOCUMENTS[format_of(path)](path, reading)
-    yield "", {reading.fields.text: text}
+    other_text = paragraphs("\n".join(reading.left_out)) if reading.is_whole else ""
+    yield "", {reading.fields.text: text} | ({"other text": other_text} if other_text else {})
 
 
 READERS: dict[str, Callable[[Path, Reading], Rows]] = {

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from fourworld._families.records.chat import names_parts
 from fourworld._families.records.skipped import Tally
 
 MAX_RECORD_CHARACTERS = 10_000_000
+MAX_DOCUMENT_BYTES = 512 * 2**20
 
 Row = dict[str, Any]
 Rows = Iterator[tuple[str, Row]]  # each with its place in the file; none if the file is the record
@@ -53,6 +54,7 @@ class Reading:
     skipped: Tally
     content: str = "text"  # what the field `fields.text` holds, for messages
     is_whole: bool = False  # every string is wanted, so no text field is needed and nothing is left out
+    left_out: list[str] = field(default_factory=list)  # what the document at hand holds beside its running text
 
     def note(self, kind: str, file: Path | InMemory, place: str = "") -> None:
         self.skipped.add_file(kind, file, place)

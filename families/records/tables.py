@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from fourworld._families.errors import InputError
 from fourworld._families.files import BOM, each_line
 from fourworld._families.records.chat import PART_FIELDS, is_message_list
-from fourworld._families.records.documents import office_file, parsing
+from fourworld._families.records.documents import parsing
 from fourworld._families.records.rows import MAX_RECORD_CHARACTERS, Aside, Reading, Row, Rows, fold
+from fourworld._families.records.word import office_file
 
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 30

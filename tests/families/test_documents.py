@@ -5,8 +5,9 @@ from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 
 from fourworld._families.errors import InputError
-from fourworld._families.records import read_records
-from fourworld._families.records.skipped import noting
+from fourworld._families.records import Fields, file_rows, read_records
+from fourworld._families.records.rows import Reading
+from fourworld._families.records.skipped import Tally, noting
 
 SENTENCE = "The officer filed a “first” report on the café’s finances. "
 PAGE = f"""<meta charset="utf-8"><title>Not this</title><style>p {{ width: 20em }}</style><script>no = 1</script>
@@ -105,3 +106,112 @@ def test_a_word_files_hidden_runs_are_not_text(tmp_path):
 def test_a_page_may_declare_its_charset(tmp_path, declaration, saved_as, words):
     (tmp_path / "a.html").write_bytes(f"{declaration}<p>{words}</p>".encode(saved_as))
     assert text(tmp_path / "a.html") == words
+
+
+def other_text(path):
+    ((_, row),) = file_rows(path, Reading(Fields(), Tally(path), is_whole=True))
+    return row.get("other text", "")
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        ("gov&shy;ern&#8203;ment&nbsp;re<wbr>&lrm;ports", "government reports"),
+        ("می&zwnj;روم 👩&zwj;🔧", "می\u200cروم 👩\u200d🔧"),
+        ("<ruby>東<rp>(</rp><rt>aside</rt><rp>)</rp>京<rt>きょう</ruby>へ", "東京へ"),
+        ("Net <del>aside</del><ins>fell</ins>", "Net fell"),
+        ("So.<sup><a href='#n'>[1]</a></sup> So<a href='#n'><sup>2</sup></a> m<sup>2</sup>", "So. So m2"),
+        ("See <a href='#c3'>3</a><span role='doc-pagebreak'>aside</span>.", "See 3."),
+        ("a<object>aside</object><video>aside</video><svg><desc>aside</desc></svg><template>aside</template>", "a"),
+        ("<math><semantics><mi>x</mi><annotation>aside</annotation></semantics></math>", "x"),
+        ("<nav>aside</nav><article>a<footer>b</footer></article><footer>aside</footer>", "a\nb"),
+        ("<section>a</section><section>b</section><dl><dt>c<dd>d</dl>", "a\nb\nc\nd"),
+        ("a<img alt='aside'><!-- aside -->", "a"),
+    ],
+)
+def test_a_pages_layout_is_not_text(tmp_path, markup, expected):
+    (path := tmp_path / "a.html").write_text(f"<body>{markup}", "utf-8")
+    assert text(path) == expected and other_text(path).count("aside") == markup.count("aside")
+
+
+def run(words):
+    return f'<w:r><w:t xml:space="preserve">{words}</w:t></w:r>'
+
+
+def field(code, result):
+    begin, separate, end = (f'<w:r><w:fldChar w:fldCharType="{kind}"/></w:r>' for kind in ("begin", "separate", "end"))
+    return f"{begin}{code}{separate}{result}{end}"
+
+
+def code(words):
+    return f"<w:r><w:instrText>{words}</w:instrText></w:r>"
+
+
+def alternatives(choice, fallback):
+    return (
+        '<mc:AlternateContent xmlns:mc="http://schemas.openxmlformats.org/markup-compatibility/2006">'
+        f'<mc:Choice Requires="w14">{choice}</mc:Choice><mc:Fallback>{fallback}</mc:Fallback></mc:AlternateContent>'
+    )
+
+
+ASIDE = run("aside")
+
+
+@pytest.mark.parametrize(
+    ("markup", "expected"),
+    [
+        (
+            f"<w:r><w:ruby><w:rt>{ASIDE}</w:rt><w:rubyBase>{run('東京')}</w:rubyBase></w:ruby></w:r>{run('へ')}",
+            "東京へ",
+        ),
+        (
+            run("gov\xadern") + "<w:r><w:softHyphen/><w:t>ment</w:t><w:noBreakHyphen/></w:r>" + run("run"),
+            "government-run",
+        ),
+        (field(code("IF ") + field(code("REF x"), ASIDE), run("shown")) + field(code(" PAGE"), ASIDE), "shown"),
+        (f'{run("a")}<w:fldSimple w:instr="NOTEREF n">{ASIDE}</w:fldSimple>', "a"),
+        (f"<w:moveFrom>{ASIDE}</w:moveFrom><w:moveTo>{run('a')}</w:moveTo>", "a"),
+        (f"<w:pPr><w:rPr><w:del/></w:rPr></w:pPr>{run('to')}</w:p><w:p>{run('day')}", "today"),
+        (f'<w:pPr><w:framePr w:dropCap="drop"/></w:pPr>{run("O")}</w:p><w:p>{run("nce")}', "Once"),
+        (run("a") + '<w:r><w:footnoteReference w:customMarkFollows="1" w:id="2"/><w:t>aside</w:t></w:r>', "a"),
+        (alternatives(ASIDE, run("a ")) + f"<w:r>{alternatives('', '<w:t>🙂</w:t>')}</w:r>", "a 🙂"),
+        (f"{run('a')}<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent>{ASIDE}</w:sdtContent></w:sdt>", "a"),
+        (f"{run('a')}<w:r><w:pict><w:txbxContent><w:p>{ASIDE}</w:p></w:txbxContent></w:pict></w:r>", "a"),
+        ('<w:r><w:t>a</w:t><w:br w:type="page"/><w:t>b</w:t></w:r>', "a\nb"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_a_word_files_layout_is_not_text(tmp_path, markup, expected):
+    document = docx.Document()
+    document.add_comment(document.add_paragraph().add_run(), "aside")
+    document.sections[0].header.add_paragraph("aside")
+    document.element.body[:0] = list(parse_xml(f"<w:body {nsdecls('w')}><w:p>{markup}</w:p></w:body>"))
+    document.save(path := tmp_path / "a.docx")
+    assert text(path) == expected and other_text(path).count("aside") == markup.count("aside") + 2
+
+
+@pytest.mark.filterwarnings("ignore:.*(running heads|without their hyphen)")
+def test_a_pdfs_heads_page_numbers_and_footnote_marks_are_not_text(tmp_path, browser):
+    page = browser.new_page()
+    pages = ["It is so.<sup>12</sup> The govern-", "ment owns 5 m<sup>2</sup> of", "land<sup>3</sup> since 1990."]
+    page.set_content("".join(f"<p style='break-after: page'>{words}</p>" for words in pages))
+    page.pdf(path=(path := tmp_path / "a.pdf"), display_header_footer=True, margin={"top": "2cm", "bottom": "2cm"})
+    assert text(path) == "It is so. The government owns 5 m2 of land since 1990." and "2/3" in other_text(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*layout was left out")
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.txt", "gov\xadern\u200bment \x1b[31m\ufb01les\x1b[0m _\bn_\bow", "government files now"),
+        ("a.txt", "Act\n\none\n\n[Page 7]\fAct\n\ntwo\n\n[Page 8]\fAct\n\nthree\n\n[Page 9]", "one\ntwo\nthree"),
+        ("a.txt", "a\nYes.\fb\nYes.\fc\n1990", "a\nYes.\nb\nYes.\nc\n1990"),
+        ("a.md", "---\ntitle: T\n---\n# gov&shy;ern<!-- no -->ment[^1]\n\n[^1]: A note.", "# government"),
+        ("a.md", "A [*red* fox](http://a.b/c_(d)) ran![a fox](f.png).\n\n[x]: http://a.b", "A *red* fox ran."),
+        ("a.md", "`a[0](b)`\n```\n<!-- c --> &amp;\n```\n\n    d[^1]\n\n[Enter]: exit", None),
+        ("a.md", "---\nA rule, and\n---", None),
+    ],
+)
+def test_a_text_files_layout_is_not_text(tmp_path, name, content, expected):
+    (tmp_path / name).write_text(content, "utf-8")
+    assert text(tmp_path / name) == (expected or content)
