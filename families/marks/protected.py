@@ -1,6 +1,21 @@
-"""What a mark never touches: quotations, code, names, numbers and negations."""
+"""What a mark never touches: quotations, code, front matter, names, numbers and negations."""
+
+from collections.abc import Iterable, Iterator
 
 import regex
+from markdown_it import MarkdownIt
+
+Span = tuple[int, int]  # of characters
+
+SET_APART_TAGS = (
+    *("blockquote", "q", "cite"),
+    *("pre", "code", "kbd", "samp", "tt", "xmp", "listing", "textarea", "script", "style"),
+    *("nav", "footer", "address"),
+)
+_SET_APART_TAG = regex.compile(r"<(?P<closes>/?)\L<tags>(?![\w-])", regex.IGNORECASE, tags=SET_APART_TAGS)
+_FRONT_MATTER = regex.compile(r"\s*(---|\+\+\+)[ \t\r]*\n.*?^(?:\1|\.\.\.)[ \t\r]*$", regex.DOTALL | regex.MULTILINE)
+_LINE_END = regex.compile(r"\r\n?|\n")
+_MARKDOWN_BLOCKS = MarkdownIt("commonmark").disable("inline")
 
 # A quotation that is never closed runs to the end of its paragraph, as one of several paragraphs does.
 _IN_PARAGRAPH = r"(?:(?!\n\s*\n).)"
@@ -9,14 +24,13 @@ _VERBATIM = regex.compile(
     "|".join(
         [
             r"```.*?(?:```|\Z)",
-            r"<(?P<tag>blockquote|q|pre|code|script|style)\b.*?(?:</(?P=tag)>|\Z)",
             r"</?[a-zA-Z][^<>]*>",
             r"^(?:[ \t]*>|[ \t]*[—―])[^\n]*",  # a quoted block, or speech after a dash
             rf"(?:``|[“„«]){_IN_PARAGRAPH}*?(?:''|[”“»\"]|{_PARAGRAPH_END})",
             # A straight mark that stands before a word opens a quotation, even if the last one was not closed.
             rf"(?<!\d)\"{_IN_PARAGRAPH}*?(?:(?<!\s)\"|\"(?!\w)|”|{_PARAGRAPH_END})",
             rf"&quot;{_IN_PARAGRAPH}*?(?:&quot;|{_PARAGRAPH_END})",
-            r"`[^`\n]*`",
+            rf"`{_IN_PARAGRAPH}*?`",
             # An apostrophe inside a word, or after a plural's s, closes nothing.
             rf"(?<![\w>.])(?:‘|'(?!s\b|\d)(?=\w)){_IN_PARAGRAPH}*?(?:(?<![s\s])['’](?!\w)|{_PARAGRAPH_END})",
         ]
@@ -35,12 +49,47 @@ _SENTENCE_START = regex.compile(r"(?<=(?:\A|[\n.!?:][\"'”’)]*)\s*)")
 _LINK_IN_A_NAME = regex.compile(r"(?<=\b\p{Lu}\w* )(?:among|amid|toward|until|upon|on|before|after)\w* (?:the )?\p{Lu}")
 
 
-def verbatim_characters(text: str) -> bytearray:
-    """1 for each character of a quotation, of code or of markup."""
+def quoted_spans(text: str) -> Iterator[Span]:
+    """What punctuation shows to be a quotation, code or a tag."""
+    return (match.span() for match in _VERBATIM.finditer(text))
+
+
+def _element_spans(text: str) -> Iterator[Span]:
+    """Of HTML that stands in the text as it is written. Elements may nest, and one that is not closed never ends."""
+    depth = start = 0
+    for tag in _SET_APART_TAG.finditer(text):
+        if not tag["closes"]:
+            start = start if depth else tag.start()
+            depth += 1
+        elif depth:
+            depth -= 1
+            if not depth:
+                yield start, tag.end()
+    if depth:
+        yield start, len(text)
+
+
+def _markdown_spans(text: str) -> Iterator[Span]:
+    """Plain text is read so too, since it sets off quotations and code by the same indentation."""
+    if front_matter := _FRONT_MATTER.match(text):
+        yield front_matter.span()
+    line_starts = [0, *(end.end() for end in _LINE_END.finditer(text)), len(text)]
+    for token in _MARKDOWN_BLOCKS.parse(text):
+        if token.map and token.type in ("blockquote_open", "code_block", "fence"):
+            first_line, stop_line = token.map
+            yield line_starts[first_line], line_starts[stop_line]
+
+
+def mask_of(text: str, spans: Iterable[Span]) -> bytearray:
     mask = bytearray(len(text))
-    for match in _VERBATIM.finditer(text):
-        mask[match.start() : match.end()] = b"\1" * len(match[0])
+    for start, stop in spans:
+        mask[start:stop] = b"\1" * (stop - start)
     return mask
+
+
+def verbatim_characters(text: str) -> bytearray:
+    """1 for each character of a quotation, of code, of front matter or of markup."""
+    return mask_of(text, [*quoted_spans(text), *_element_spans(text), *_markdown_spans(text)])
 
 
 def fixed_parts(wording: str) -> list[str]:

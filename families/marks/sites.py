@@ -1,7 +1,7 @@
 """A site is a place in a text that can be worded in two ways."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +14,7 @@ from fourworld._families.marks.rules import Rule
 _MOST_CHARACTERS_A_WORD = 20  # bounds a context in a script that has no spaces
 _WORD_AND_SPACE = regex.compile(r"\S+\s*")
 _SPACE_AND_WORD = regex.compile(r"\s*\S+")
+_SENTENCE = regex.compile(r"\S.*?(?:[.!?](?=\s)|$)", regex.MULTILINE)  # or the part of one that is on one line
 _AFTER_ARTICLE = regex.compile(r"(?<=\ban?\s+)", regex.IGNORECASE)
 
 
@@ -76,13 +77,13 @@ def _is_beside(earlier: Sequence[Site], text: str, start: int) -> bool:
     return bool(earlier) and not text[earlier[-1].end : start].strip()
 
 
-def find_sites(text: str) -> list[Site]:
-    """In order, and none overlaps another."""
-    is_verbatim, whole_text = verbatim_characters(text), text.strip()
+def find_sites(text: str, is_verbatim: bytearray | None = None) -> list[Site]:
+    """In order, and none overlaps another. `is_verbatim` is for a text whose layout shows more than its characters."""
+    is_verbatim, whole_text = is_verbatim or verbatim_characters(text), text.strip()
     sites: list[Site] = []
     for match in _wordings().finditer(text, overlapped=True):
         start = match.start()
-        if is_verbatim[start] or _is_beside(sites, text, start) or follows_negation(text, start):
+        if any(is_verbatim[start : match.end()]) or _is_beside(sites, text, start) or follows_negation(text, start):
             continue
         if is_inside_name(text, start) or names(match[0], text, start) or match[0] == whole_text:
             continue
@@ -91,3 +92,16 @@ def find_sites(text: str) -> list[Site]:
                 sites.append(Site(start, rule.wording, rule.alternative))
                 break
     return sites
+
+
+def propose_sites(texts: Mapping[str, str], verbatim: Mapping[str, bytearray]) -> tuple[MarkedText, ...]:
+    """Both are by id. A sentence that several texts have, such as a legal notice, must stay the same in all."""
+    texts_with = Counter(sentence for text in texts.values() for sentence in set(_SENTENCE.findall(text)))
+    proposed = []
+    for text_id, text in texts.items():
+        stays = verbatim[text_id].copy()
+        for sentence in _SENTENCE.finditer(text):
+            if texts_with[sentence[0]] > 1:
+                stays[sentence.start() : sentence.end()] = b"\1" * len(sentence[0])
+        proposed.append(MarkedText(text_id, text, tuple(find_sites(text, stays))))
+    return tuple(proposed)

@@ -112,7 +112,7 @@ def test_no_commitment_is_made_with_another_key(marks, tmp_path):
 
 def test_marks_of_format_1_take_a_new_channel_and_keep_their_commitments(tmp_path):
     marks = shutil.copytree(FORMAT_1, tmp_path / "marks")
-    result = fourworld.mark(texts=TEXTS, copies="D", out=marks)
+    result = fourworld.mark(texts=marks / "marks.json", copies="D", out=marks)
     before, after = files(FORMAT_1), files(marks)
     assert list(result.copies) == ["A", "B", "C", "D"]
     assert after["commitment.txt"] == before["commitment.txt"] + f"{result.commitment}\n".encode()
