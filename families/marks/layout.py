@@ -15,18 +15,14 @@ import regex
 from fourworld._families.files import encoding_of, read_text
 from fourworld._families.marks.protected import SET_APART_TAGS, Span, mask_of, quoted_spans, verbatim_characters
 from fourworld._families.records import Fields, Record, file_rows, record_files
-from fourworld._families.records.documents import (
-    DOCUMENTS,
-    EXTRACTED,
-    MAX_TEXT_BYTES,
-    _html_source,
-    office_file,
-    parsing,
-)
+from fourworld._families.records.documents import DOCUMENTS, EXTRACTED, parsing
 from fourworld._families.records.formats import format_of
 from fourworld._families.records.memory import RecordSource
+from fourworld._families.records.plain import MAX_TEXT_BYTES
 from fourworld._families.records.rows import Reading
 from fourworld._families.records.skipped import Tally
+from fourworld._families.records.web import html_source
+from fourworld._families.records.word import office_file
 
 OPEN, CLOSE = "\ufdd0", "\ufdd1"  # Unicode keeps these for a program's own use
 _WORDS = regex.compile(r"[\p{L}\p{N}](?:.*[\p{L}\p{N}])?", regex.DOTALL)
@@ -54,7 +50,7 @@ def _is_set_apart(element: Any) -> bool:
 def _bracket_page(path: Path, reading: Reading, out: Path) -> None:
     from lxml import etree, html
 
-    tree = html.document_fromstring(_html_source(path, reading).encode(), html.HTMLParser(encoding="utf-8"))
+    tree = html.document_fromstring(html_source(path, reading).encode(), html.HTMLParser(encoding="utf-8"))
     inside = set()
     for element in tree.iter():  # parents come first
         if element.getparent() in inside:
