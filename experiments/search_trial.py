@@ -15,7 +15,7 @@ from fourworld._families.records import Record, read_records
 
 SEED, CLAIMS_EACH, LEAST_WORDS, HELD_OUT = 0, 100, 100, 1000
 FOOTER = "Sign up today for our free morning newsletter, and never miss a story from our newsroom again."
-FINDINGS = ("exact copy", "copy", "relative", "excerpt", "not found")
+FINDINGS = ("exact copy", "copy", "relative", "excerpt", "stock passage", "not found")
 
 Plant = Callable[[str, random.Random], list[str]]  # gives the texts to put in the corpus
 
