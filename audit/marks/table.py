@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
+from unicodedata import is_normalized, normalize
 
 import regex
 
@@ -12,16 +13,19 @@ from fourworld._families.errors import InputError
 from fourworld._families.files import BOM
 from fourworld._families.marks.protected import fixed_parts, names
 from fourworld._families.marks.sites import MarkedText, Site
-from fourworld._families.records import Fields, Record, record_files
-from fourworld._families.records.formats import READERS, format_of
-from fourworld._families.records.rows import Reading, fold
-from fourworld._families.records.skipped import Tally
+from fourworld._families.records import Fields, Record
+from fourworld._families.records.table_lines import TableLine, table_lines
+from fourworld._families.records.tables import NoHeader
+from fourworld._families.words import folded
 
 NEEDED_COLUMNS = ("id", "wording", "alternative")
 SHOWN_WORDS = 8
 MAX_WORDING_CHARACTERS = 200
 _UNSEEN = regex.compile(r"[\p{Cc}\p{Default_Ignorable_Code_Point}]|[^\S ]|  ")
 _FORMULA_GUARD = regex.compile(r"^'(?=[=+@-])")  # as `csv_text` writes it
+_STRAIGHTENED = str.maketrans("‘’“”‐–", "''\"\"--")
+_GROUPED_DIGITS = regex.compile(r"[1-9][0-9]{0,2}(?:[,. '’][0-9]{3}){1,2}")  # a start has no fraction
+_SPELLED_NUMBER = regex.compile(r"[0-9]{1,9}(?:[.,][0-9]{1,20})?(?:e\+?0?[0-9])?")
 _INSIDE_A_WORD = regex.compile(r"(?<=[\p{Latin}\d])(?=[\p{Latin}\d])")
 
 
@@ -42,38 +46,65 @@ def table_text(texts: Sequence[MarkedText]) -> str:
     return BOM + csv_text(rows)
 
 
-def _rows(path: Path, encoding: str) -> Iterator[tuple[str, dict[str, str]]]:
-    """Each with its place. Those that are struck are left out."""
-    reading = Reading(Fields(text="wording", encoding=encoding), Tally(path))
-    for file in record_files(path):
-        for place, row in READERS[format_of(file)](file, reading):
-            where = f"{file}, {place}" if place else str(file)
-            cells = {fold(name): "" if value is None else str(value).strip() for name, value in row.items()}
-            if missing := [name for name in NEEDED_COLUMNS if name not in cells]:
-                raise InputError(f"{where}: has no {missing[0]!r}. A site needs {', '.join(NEEDED_COLUMNS)}.")
-            cells |= {name: _FORMULA_GUARD.sub("", cells[name]) for name in ("wording", "alternative")}
-            if cells["alternative"]:
-                yield where, cells
-    reading.skipped.tell()
+def _rows(path: Path, encoding: str) -> Iterator[TableLine]:
+    """Those that are struck are left out."""
+    needs = f"A site needs {', '.join(NEEDED_COLUMNS)}."
+    try:
+        for line in table_lines(path, Fields(label="wording", encoding=encoding)):
+            if missing := [name for name in NEEDED_COLUMNS if not line.has(name)]:
+                raise InputError(f"{line.where}: has no {missing[0]!r}. {needs}")
+            if line.text("alternative"):
+                yield line
+    except NoHeader as error:
+        raise InputError(f"{path}: has no 'wording' column. {needs}") from error
 
 
-def _start(cells: Mapping[str, str], text: str, where: str) -> int:
-    wording, stated = cells["wording"], cells.get("start", "").removesuffix(".0")
+def _as_typed(words: str) -> str:
+    """Without what a spreadsheet, a word processor or another system changes unasked."""
+    return folded(words).translate(_STRAIGHTENED)
+
+
+def _stated_start(line: TableLine) -> int | None:
+    stated = folded(line.text("start"))
+    if not stated:
+        return None
+    if _GROUPED_DIGITS.fullmatch(stated):
+        return int(regex.sub(r"\D", "", stated))
+    if _SPELLED_NUMBER.fullmatch(stated) and (number := float(stated.replace(",", "."))).is_integer():
+        return int(number)
+    raise InputError(f"{line.where}: its start, {stated[:40]!r}, is no whole number. Correct it, or empty the cell.")
+
+
+def _site(line: TableLine, text: str) -> Site:
+    """The row's wording only finds the place. The site has the text's own characters."""
+    wording, alternative = (_FORMULA_GUARD.sub("", line.text(name)) for name in ("wording", "alternative"))
+    where, name = line.where, line.text("id")
     if not wording:
         raise InputError(f"{where}: the wording is empty. Give the words of the text that the alternative replaces.")
-    if regex.fullmatch("[0-9]{1,9}", stated) and text.startswith(wording, int(stated)):
-        return int(stated)
-    if stated:
+    alternative = normalize("NFC", alternative) if is_normalized("NFC", text) else alternative
+    if (start := _stated_start(line)) is not None:
+        longest = 3 * min(len(wording), MAX_WORDING_CHARACTERS)  # a Hangul syllable has up to three letters
+        spans = (text[start : start + length] for length in (len(wording), *range(1, longest + 1)))
+        if own := next((span for span in spans if _as_typed(span) == _as_typed(wording)), None):
+            return Site(start, own, alternative)
         raise InputError(
-            f"{where}: text {cells['id']!r} does not have {wording!r} at character {stated!r}. If you have changed "
-            "the text or the wording, empty the row's start."
+            f"{where}: text {name!r} does not have {wording!r} at character '{start}', but "
+            f"{text[start : start + len(wording) + 10]!r}. If you have changed the text or the wording, or a "
+            "spreadsheet has rounded the number, empty the row's start."
         )
-    starts = [match.start() for match in regex.finditer(regex.escape(wording), text)]
-    starts = [start for start in starts if not _splits_word(text, start, start + len(wording))]
-    if len(starts) != 1:
-        remedy = f"Give one of these as its start: {starts[:8]}" if starts else "Copy it from the text"
-        raise InputError(f"{where}: text {cells['id']!r} has {wording!r} {len(starts)} times. {remedy}.")
-    return starts[0]
+    matches = regex.finditer(_in_any_spelling(wording), text)
+    sites = [Site(match.start(), match[0], alternative) for match in matches if not _splits_word(text, *match.span())]
+    if len(sites) != 1:
+        starts = [site.start for site in sites[:8]]
+        remedy = f"Give one of these as its start: {starts}" if sites else "Copy it from the text"
+        raise InputError(f"{where}: text {name!r} has {wording!r} {len(sites)} times. {remedy}.")
+    return sites[0]
+
+
+def _in_any_spelling(wording: str) -> str:
+    """A pattern for the wording, with its accents composed or not, and its apostrophes straight or curly."""
+    spellings = (regex.escape(spelling) for spelling in (wording, normalize("NFC", wording), normalize("NFD", wording)))
+    return regex.sub("['’]", "['’]", "|".join(spellings))
 
 
 def _splits_word(text: str, start: int, end: int) -> bool:
@@ -105,15 +136,16 @@ def read_table(
     path: Path, records: Sequence[Record], verbatim: Mapping[str, bytearray], encoding: str = "utf-8"
 ) -> tuple[MarkedText, ...]:
     """The texts with the table's sites, and no others. `verbatim` has, by id, 1 for each character that must stay."""
-    # An id is also known as `table_text` escapes it.
-    by_id = {prefix + one_line(record.id): record for prefix in ("'", "") for record in records}
+    # An id is also known as `table_text` escapes it, and with its accents composed.
+    by_id = {normalize("NFC", prefix + one_line(record.id)): record for prefix in ("'", "") for record in records}
     by_id |= {record.id: record for record in records}
     places: dict[str, list[tuple[Site, str]]] = defaultdict(list)
-    for where, cells in _rows(path, encoding):
-        if cells["id"] not in by_id:
-            raise InputError(f"{where}: no text has the id {cells['id']!r}. Correct it, or delete the row.")
-        record = by_id[cells["id"]]
-        site = Site(_start(cells, record.text, where), cells["wording"], cells["alternative"])
+    for line in _rows(path, encoding):
+        where, name = line.where, line.text("id")
+        record = by_id.get(name) or by_id.get(normalize("NFC", name))
+        if record is None:
+            raise InputError(f"{where}: no text has the id {name!r}. Correct it, or delete the row.")
+        site = _site(line, record.text)
         if fault := _fault(site, record.text, verbatim[record.id]):
             raise InputError(f"{where}: cannot be a site, since {fault}. Change the row, or delete it.")
         places[record.id].append((site, where))

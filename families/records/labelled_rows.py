@@ -1,30 +1,23 @@
 """Tables for a classifier: rows of numbers and categories, each with a label."""
 
 import hashlib
-import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from decimal import Decimal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from fourworld._families.errors import InputError
 from fourworld._families.labelled import MAX_CLASSES, Labelled
-from fourworld._families.records import Record, field_key, field_of, file_rows, record_files
-from fourworld._families.records.formats import format_of
-from fourworld._families.records.memory import PAIR_LABEL, RecordsInMemory, RecordSource, located
-from fourworld._families.records.rows import DEFAULT_FIELDS, Fields, Reading, Row, fold
-from fourworld._families.records.skipped import Tally, note
+from fourworld._families.records import field_key
+from fourworld._families.records.memory import PAIR_LABEL, RecordsInMemory, RecordSource
+from fourworld._families.records.rows import DEFAULT_FIELDS, Fields, fold
+from fourworld._families.records.skipped import note
+from fourworld._families.records.table_lines import table_lines
 from fourworld._families.tables import Column, Layout, TableRow, Value, whole
 
 MAX_CELLS = 10_000_000
-UNTYPED = (".csv", ".tsv", ".xlsx")  # their readers give every cell as text
-MISSING = {"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "None", "<NA>"}  # as pandas reads them
-_TRUTHS = {"true": 1, "false": 0}
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE | re.ASCII)
 _COMMA_NUMBER = re.compile(r"[-+]?[\d.]+,[\d,.]+")
 
 
@@ -35,60 +28,12 @@ class RowRecord:
     claim: str  # the id of the claim that a supplied sibling names
 
 
-@dataclass(frozen=True)
-class _Line:
-    where: str
-    row: Row
-    is_untyped: bool
-
-    def value(self, name: str) -> Value | None:
-        """As its source has it. A text of an untyped file may yet be a number."""
-        value = self.row.get(name)
-        if type(value) is float and math.isfinite(value):
-            return int(value) if value.is_integer() else value
-        if isinstance(value, str):
-            value = value.strip() if self.is_untyped else value
-            return None if self.is_untyped and value in MISSING else value
-        if value is None or (isinstance(value, float) and math.isnan(value)):
-            return None
-        if isinstance(value, int | float | Decimal):
-            return self._finite(value, name)
-        raise InputError(
-            f"{self.where}: {name!r} is of type {type(value).__name__}. Give a number or a category's name, or drop "
-            "the column."
-        )
-
-    def number(self, name: str) -> Value | None:
-        """Text stays text if it is no number, or if its source could have given a number."""
-        value = self.value(name)
-        if not isinstance(value, str) or not self.is_untyped:
-            return value
-        return self._finite(value, name) if _NUMBER.fullmatch(value) else _TRUTHS.get(value.lower(), value)
-
-    def _finite(self, value: Any, name: str) -> int | float:
-        if not math.isfinite(number := float(Decimal(value) if isinstance(value, int) else value)):
-            raise InputError(f"{self.where}: {name!r} is infinite. Give a finite number, or leave the cell empty.")
-        return whole(number)
-
-
-def _each_line(source: RecordSource, fields: Fields) -> Iterator[_Line]:
-    place = located(source)
-    # A table's header is the row that names its label.
-    reading = Reading(replace(fields, text=fields.label), Tally(place), content="label")
-    for file in [place] if isinstance(place, RecordsInMemory) else record_files(place, reading.skipped):
-        is_untyped = not isinstance(file, RecordsInMemory) and format_of(file) in UNTYPED
-        for position, row in file_rows(file, reading):
-            if row:
-                yield _Line(f"{file}, {position}", row, is_untyped)
-    reading.skipped.tell()
-
-
 class _Table:
     """One collection, before its columns have types."""
 
     def __init__(self, source: RecordSource, fields: Fields) -> None:
         self.source, self.lines, cells = source, [], 0
-        for line in _each_line(source, fields):
+        for line in table_lines(source, fields):
             self.lines.append(line)
             if (cells := cells + len(line.row)) > MAX_CELLS:
                 raise InputError(f"{source}: has more than the limit of {MAX_CELLS:,} cells. Give a sample.")
@@ -112,7 +57,7 @@ class _Table:
         """A row without an id is named by its position."""
         first_place: dict[str, str] = {}
         for position, line in enumerate(self.lines, start=1):
-            row_id = (self._id and _field(line, self._id)) or str(position)
+            row_id = (self._id and line.text(self._id)) or str(position)
             if row_id in first_place:
                 raise InputError(
                     f"{line.where}: duplicate id {row_id!r}, already used at {first_place[row_id]}. Results are "
@@ -147,10 +92,6 @@ class _Table:
             if isinstance(value, str):
                 raise InputError(f"{line.where}: {key!r} is {value!r}, where the other rows have numbers. Correct it.")
         return values
-
-
-def _field(line: _Line, name: str) -> str:
-    return field_of(Record(line.where, "", line.row), name)
 
 
 def _distinct(values: Iterable[Value | None]) -> list[Value]:
@@ -210,7 +151,7 @@ def read_tables(
             note(f"In {table.source}, columns that the {main_role} lacks were left out: {', '.join(unused[:5])}.")
         rows = map(TableRow.of, np.column_stack([of_column[place] for of_column in cells]))
         examples = map(Labelled, rows, _class_numbers(table, labels))
-        claims = [_field(line, "claim") if role == "siblings" else "" for line in table.lines]
+        claims = [line.text("claim") if role == "siblings" else "" for line in table.lines]
         by_role[role] = list(map(RowRecord, table.ids(), examples, claims))
     return Layout(columns, labels), by_role
 

@@ -106,8 +106,12 @@ def _find_header(head: list[str], path: Path, reading: Reading, usual: str) -> t
     return min(candidates, key=lambda found: (not reading.names_content(found[2]), found[1], -len(found[2])))
 
 
-def _no_header(path: Path, reading: Reading, detail: str) -> InputError:
-    return InputError(
+class NoHeader(InputError):
+    pass
+
+
+def _no_header(path: Path, reading: Reading, detail: str) -> NoHeader:
+    return NoHeader(
         f"{path}: no {reading.fields.text!r} column in the first {HEADER_SEARCH_LINES} lines{detail}. "
         f"Add a header row, or name the column that holds the {reading.content} with --{reading.content}-field."
     )
