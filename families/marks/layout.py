@@ -21,7 +21,7 @@ from fourworld._families.records.memory import RecordSource
 from fourworld._families.records.plain import MAX_TEXT_BYTES
 from fourworld._families.records.rows import Reading
 from fourworld._families.records.skipped import Tally
-from fourworld._families.records.web import html_source
+from fourworld._families.records.web import html_source, is_aside
 from fourworld._families.records.word import office_file
 
 OPEN, CLOSE = "\ufdd0", "\ufdd1"  # Unicode keeps these for a program's own use
@@ -48,16 +48,17 @@ def _is_set_apart(element: Any) -> bool:
 
 
 def _bracket_page(path: Path, reading: Reading, out: Path) -> None:
-    from lxml import etree, html
+    from lxml import html
 
     tree = html.document_fromstring(html_source(path, reading).encode(), html.HTMLParser(encoding="utf-8"))
     inside = set()
     for element in tree.iter():  # parents come first
-        if element.getparent() in inside:
+        is_inside = element.getparent() in inside
+        if is_inside:
             element.tail = _bracketed(element.tail)
-        if element.tag in (etree.Comment, etree.ProcessingInstruction, "style", "script"):
-            continue
-        if element.getparent() in inside or _is_set_apart(element):
+        # The reader drops a comment or an aside, and knows a footnote's mark only without brackets.
+        is_read = isinstance(element.tag, str) and not is_aside(element)
+        if is_read and (is_inside or _is_set_apart(element)):
             inside.add(element)
             element.text = _bracketed(element.text)
     out.write_text(html.tostring(tree, encoding="unicode"), "utf-8-sig")

@@ -49,7 +49,7 @@ def _is_note_mark(element: Any) -> bool:
     return bool(is_set_apart and element.xpath("descendant-or-self::a[contains(@href, '#')]"))
 
 
-def _is_aside(element: Any) -> bool:
+def is_aside(element: Any) -> bool:
     if element.tag in _ASIDE_TAGS or _is_note_mark(element):
         return True
     if element.tag == "footer":  # the page's own, and not that of an article or a quotation
@@ -81,7 +81,7 @@ def read_html(path: Path, reading: Reading) -> str:
         reading.left_out.extend(map(str, tree.xpath(_TEXT_ATTRIBUTES)))
         reading.left_out.extend(comment.text or "" for comment in tree.xpath("//comment()"))
     for element in tree.xpath("*//*"):
-        if tree in element.iterancestors() and _is_aside(element):  # it may have gone with an ancestor
+        if tree in element.iterancestors() and is_aside(element):  # it may have gone with an ancestor
             for block in element.iter("p", "div", "br", *_BLOCKS):
                 block.text = f"\n{block.text or ''}"
             reading.left_out.append(element.text_content())
