@@ -16,7 +16,8 @@ from fourworld._shadows.recipe import Recipe
 Span = tuple[int, int]  # of characters
 
 _GENERATION_TAG = re.compile(r"\{%-?\s*generation\s*-?%\}")  # by which transformers finds the assistant's tokens
-_DATE_CALL = re.compile(r"""strftime_now\s*\(\s*(["'])([^"'\\]*)\1\s*\)""")  # by which a template reads the clock
+CLOCK = "strftime_now"  # the function by which a template asks for the date
+_DATE_CALL = re.compile(CLOCK + r"""\s*\(\s*(["'])([^"'\\]*)\1\s*\)""")
 DEFAULT_DATE = "2024-07-26"  # the one that Llama 3's templates print where they have no clock
 
 
@@ -54,7 +55,7 @@ def _dated(template: str, date: str) -> str:
     """With this date in place of each reading of the clock. transformers lets no caller replace the function."""
     day = datetime.date.fromisoformat(date)
     dated = _DATE_CALL.sub(lambda call: json.dumps(day.strftime(call[2])), template)
-    if re.search(r"strftime_now\b(?!\s+is\s)", dated):  # a template may still ask whether it is defined
+    if re.search(CLOCK + r"\b(?!\s+is\s)", dated):  # a template may still ask whether it is defined
         raise ValueError("it reads the clock in a way that the recipe's date cannot replace")
     return dated
 
@@ -66,7 +67,7 @@ class Template:
 
     @property
     def asks_for_date(self) -> bool:
-        return "strftime_now" in str(self._recipe.chat_template or self._tokenizer.pretrained.chat_template)
+        return CLOCK in str(self._recipe.chat_template or self._tokenizer.pretrained.chat_template)
 
     def with_eos(self, text: str) -> str:
         eos = self._tokenizer.pretrained.eos_token

@@ -122,8 +122,8 @@ def check_imitation(checkpoint: str | None, recipes: Sequence[Training]) -> list
         departures |= not_imitated(checkpoint)
     if OBJECTIVE in departures:
         raise InputError(
-            f"{checkpoint or 'The recipe'}: {departures[OBJECTIVE]} Shadows imitate supervised training only, so their "
-            "error rates would not be this model's. Audit it without them, by --shadows 0."
+            f"{checkpoint or 'The recipe'}: {departures[OBJECTIVE]} Shadows imitate supervised training only, so "
+            "their error rates would not be this model's. Audit it without them, by --shadows 0."
         )
     return [
         Notice(kind="recipe-not-imitated", message=f"The shadows do not imitate this part of the training: {sentence}")

@@ -7,12 +7,14 @@ from fourworld._families.errors import InputError
 from fourworld._families.files import write_text
 from fourworld._shadows.checkpoint import arguments, length
 from fourworld._shadows.checkpoint.adapter import add_adapter
-from fourworld._shadows.checkpoint.comparison import checks
+from fourworld._shadows.checkpoint.agreement import checks
+from fourworld._shadows.checkpoint.departures import add_departures
 from fourworld._shadows.checkpoint.draft import Draft, brief, literal, printable
 from fourworld._shadows.checkpoint.files import ARGUMENTS, CARD, STATE, Checkpoint
+from fourworld._shadows.checkpoint.objective import other_objective
 from fourworld._shadows.checkpoint.rows import add_rows
 from fourworld._shadows.models.source import ADAPTER_CONFIG
-from fourworld._shadows.recipe import Recipe
+from fourworld._shadows.recipe import OBJECTIVE, Recipe
 from fourworld._shadows.settings import MAX_TOML_BYTES
 
 __all__ = ["contradictions", "not_imitated", "recipe"]
@@ -36,6 +38,9 @@ _NEEDED = (
 def _draft(checkpoint: Checkpoint) -> Draft:
     """The order matters: the run's length rests on its schedule, and its size on the batch and the rows."""
     draft = Draft()
+    if sign := other_objective(checkpoint):
+        draft.depart(OBJECTIVE, f"The training was not supervised: {sign}.")
+        draft.remarks.append("NOT SUPERVISED training, which no shadow can imitate. Audit it with --shadows 0.")
     arguments.add_optimizer(draft, checkpoint)
     arguments.add_schedule(draft, checkpoint)
     length.add_length(draft, checkpoint)
@@ -44,8 +49,14 @@ def _draft(checkpoint: Checkpoint) -> Draft:
     add_rows(draft, checkpoint)
     length.add_size(draft, checkpoint)
     add_adapter(draft, checkpoint)
-    arguments.add_departures(draft, checkpoint)
+    if OBJECTIVE not in draft.not_imitated:  # beside another objective, its many settings would be noise
+        add_departures(draft, checkpoint)
     return draft
+
+
+def _not_read(checkpoint: Checkpoint) -> list[str]:
+    others = [f"{name}: is of no kind that is known, and may hold settings." for name in checkpoint.unread_files]
+    return [*checkpoint.problems, *others]
 
 
 def _add_context(draft: Draft, checkpoint: Checkpoint) -> None:
@@ -56,7 +67,7 @@ def _add_context(draft: Draft, checkpoint: Checkpoint) -> None:
     bases = [f"Base model: {name} (from {' and '.join(places)})." for name, places in places_of_base.items()]
     if bases and (revision := checkpoint.adapter.get("revision")):
         bases.append(f"The adapter names the base's revision {brief(revision)}.")
-    draft.remarks[:0] = [*bases, *(f"NOT READ: {problem}" for problem in checkpoint.problems)]
+    draft.remarks[:0] = [*bases, *(f"NOT READ: {sentence}" for sentence in _not_read(checkpoint))]
 
     unknown = [] if bases else ["The base model: no file names it."]
     for keys in _NEEDED:
@@ -74,7 +85,8 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
     """Write the recipe that a checkpoint's files state to `out`, and return its text.
 
     `checkpoint` is a folder, or a name on the Hugging Face hub. Comments give the source of each value, the base model,
-    and what is unknown. Nothing in the checkpoint is run. A file that holds anything else is never overwritten.
+    and what is unknown. The table `not_imitated` names each setting that no key can say. Nothing in the checkpoint is
+    run. A file that holds anything else is never overwritten.
     """
     out = Path(out)
     existing = None
@@ -87,8 +99,8 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
 
     files = Checkpoint(str(checkpoint))
     draft = _draft(files)
-    if not any(setting.stated for setting in draft.settings.values()):
-        problems = "".join(f" {printable(problem)}" for problem in files.problems)
+    if OBJECTIVE not in draft.not_imitated and not any(setting.stated for setting in draft.settings.values()):
+        problems = "".join(f" {printable(sentence)}" for sentence in _not_read(files))
         raise InputError(
             f"{checkpoint}: no {ARGUMENTS}, {STATE}, {ADAPTER_CONFIG} or {CARD} there says how it was trained."
             f"{problems} Give the folder that the trainer wrote, or write the recipe by hand."
@@ -105,10 +117,10 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
 def not_imitated(checkpoint: str) -> dict[str, str]:
     """By name, what the checkpoint's files say was done in training and no shadow can do."""
     try:
-        files = Checkpoint(checkpoint)
+        files = Checkpoint(checkpoint, base=checkpoint)  # the base has no part in this, so none is fetched
     except (InputError, OSError):
         return {}  # `contradictions` says so
-    return {sentence: printable(sentence) for sentence in _draft(files).not_imitated}
+    return _draft(files).not_imitated
 
 
 def contradictions(checkpoint: str, recipes: Sequence[Recipe], base: str | None = None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from fourworld._families.errors import InputError
 from fourworld._shadows.checkpoint.draft import Draft, brief
-from fourworld._shadows.checkpoint.files import AXOLOTL, Checkpoint
+from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, Checkpoint
 from fourworld._shadows.models.source import ADAPTER_CONFIG
 from fourworld._shadows.recipe import PEFT_NAMES, Lora
 
@@ -23,10 +23,15 @@ _AXOLOTL_NAMES = {
     "saved_modules": "lora_modules_to_save",
     "layers_to_transform": "peft_layers_to_transform",
 }
-_NOT_IMITATED = (
-    *("trainable_token_indices", "target_parameters", "layer_replication", "lora_bias", "alora_invocation_tokens"),
-    *("use_qalora", "use_bdlora"),
-)
+_LLAMA_FACTORY_NAMES = {
+    "rank": "lora_rank",
+    "alpha": "lora_alpha",
+    "dropout": "lora_dropout",
+    "targets": "lora_target",
+    "rslora": "use_rslora",
+    "dora": "use_dora",
+    "saved_modules": "additional_target",
+}
 # Together they choose the layers that are adapted.
 TARGET_KEYS = ("targets", "exclude_modules", "layers_to_transform", "layers_pattern")
 
@@ -41,22 +46,33 @@ def _put(draft: Draft, key: str, value: Any, source: str) -> None:
 
 def _add_peft(draft: Draft, config: dict[str, Any]) -> None:
     if config.get("peft_type") != "LORA":
-        draft.not_imitated.append(f"The adapter is of the kind {brief(config.get('peft_type'))}, and not LoRA.")
+        draft.depart("peft_type", f"The adapter is of the kind {brief(config.get('peft_type'))}, and not LoRA.")
         return
     for key in Lora.model_fields:
         name = PEFT_NAMES.get(key, key)
         _put(draft, key, config.get(name, _PEFT_DEFAULTS.get(key)), f"{ADAPTER_CONFIG}: {name}")
-    for name, value in config.items():
-        # peft keeps the settings of each variant of LoRA under a name that ends in _config.
-        if value and (name in _NOT_IMITATED or name.endswith("_config")) and len(draft.not_imitated) < 50:
-            draft.not_imitated.append(f"{name} = {brief(value)} ({ADAPTER_CONFIG}).")
     draft.unknown.append("Whether the base was quantised in training (QLoRA): an adapter's files need not say so.")
+
+
+def _add_llama_factory(draft: Draft, settings: dict[str, Any]) -> None:
+    for key, default in {"rank": 8, "dropout": 0.0, "targets": "all-linear"}.items():
+        _put(draft, key, default, "LLaMA-Factory's default")
+    for key, name in _LLAMA_FACTORY_NAMES.items():
+        value = settings.get(name)
+        if key in ("targets", "saved_modules") and isinstance(value, str):
+            value = "all-linear" if value == "all" else [module.strip() for module in value.split(",")]
+        _put(draft, key, value, f"{ARGUMENTS_YAML}: {name}")
+    if "lora.alpha" not in draft.settings:
+        _put(draft, "alpha", 2 * draft.get("lora.rank"), "LLaMA-Factory's default is twice the rank")
 
 
 def add_adapter(draft: Draft, checkpoint: Checkpoint) -> None:
     axolotl = checkpoint.card.axolotl
     if checkpoint.adapter:
         _add_peft(draft, checkpoint.adapter)
+    elif checkpoint.llama_factory:
+        if checkpoint.llama_factory.get("finetuning_type", "lora") == "lora":
+            _add_llama_factory(draft, checkpoint.llama_factory)
     elif axolotl.get("adapter") in ("lora", "qlora"):
         _put(draft, "dropout", 0.0, "axolotl's default")
         for key, name in _AXOLOTL_NAMES.items():

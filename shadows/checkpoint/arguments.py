@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from fourworld._shadows.checkpoint.draft import Draft, brief
-from fourworld._shadows.checkpoint.files import AXOLOTL, CARD, Checkpoint, positive
+from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, CARD, Checkpoint, positive
 
 # axolotl's names for the Trainer's arguments, where they differ.
 _AXOLOTL_NAMES = {
@@ -19,21 +19,6 @@ _EXACT_ADAMW = (
     *("adamw_torch", "adamw_torch_fused", "adamw_torch_xla", "adamw_torch_npu_fused"),
     *("adamw_hf", "adamw_apex_fused", "paged_adamw_32bit"),
 )
-# What an argument does, where it is set.
-_NOT_IMITATED = {
-    "neftune_noise_alpha": "NEFTune adds noise to the embeddings",
-    "label_smoothing_factor": "the labels were smoothed",
-    "optim_args": "the optimizer had further arguments",
-    "group_by_length": "records of like length were batched together",
-    "fp16": "training was in float16, and the shadows choose between float32 and bfloat16",
-    "load_in_4bit": "the base was quantised while it was trained on",
-    "load_in_8bit": "the base was quantised while it was trained on",
-    "loraplus_lr_ratio": "LoRA+ gives the two matrices different rates",
-    "embedding_learning_rate": "the embeddings had a rate of their own",
-    "embedding_lr": "the embeddings had a rate of their own",
-    "unfrozen_parameters": "only some weights were trained",
-    "rl": "this was no supervised fine-tuning",
-}
 
 
 def _processes(arguments: dict[str, Any]) -> float | None:
@@ -51,6 +36,8 @@ def argument(checkpoint: Checkpoint, name: str) -> tuple[Any, str]:
     axolotl_name = _AXOLOTL_NAMES.get(name, name)
     if name in checkpoint.arguments:
         return checkpoint.arguments[name], f"{checkpoint.arguments_file}: {name}"
+    if checkpoint.yaml_arguments.get(name) is not None:
+        return checkpoint.yaml_arguments[name], f"{ARGUMENTS_YAML}: {name}"
     if checkpoint.card.axolotl.get(axolotl_name) is not None:
         return checkpoint.card.axolotl[axolotl_name], f"{AXOLOTL}: {axolotl_name}"
     return checkpoint.card.arguments.get(name), f"the hyperparameters in {CARD}"
@@ -79,7 +66,7 @@ def add_optimizer(draft: Draft, checkpoint: Checkpoint) -> None:
         draft.put("optimizer", "adamw", source)
     elif name is not None:
         draft.put("optimizer", "adamw", "it stands in for an optimizer that the shadows lack", stated=False)
-        draft.not_imitated.append(f"The optimizer was {brief(name)} ({source}). The shadows use plain AdamW.")
+        draft.depart("optim", f"The optimizer was {brief(name)} ({source}). The shadows use plain AdamW.")
     for key in _SAME_NAMES:
         draft.put(key, *argument(checkpoint, key))
 
@@ -114,25 +101,3 @@ def add_schedule(draft: Draft, checkpoint: Checkpoint) -> None:
         draft.put("warmup_ratio", ratio, ratio_source)
     else:
         draft.put("warmup_steps", int(steps) if positive(steps) or steps == 0 else steps, steps_source)
-
-
-def add_departures(draft: Draft, checkpoint: Checkpoint) -> None:
-    """What was done in training that no recipe can say."""
-    for name, effect in _NOT_IMITATED.items():
-        value, source = argument(checkpoint, name)
-        if value:
-            draft.not_imitated.append(f"{name} = {brief(value)} ({source}): {effect}.")
-    for name, usual in (("train_sampling_strategy", ("random",)), ("loss_type", ("nll", "chunked_nll"))):
-        value, source = argument(checkpoint, name)
-        if value is not None and value not in usual:
-            draft.not_imitated.append(f"{name} = {brief(value)} ({source}): the shadows use {usual[0]!r}.")
-
-    loading = checkpoint.arguments.get("model_init_kwargs")
-    is_quantised = isinstance(loading, dict) and loading.get("quantization_config")
-    if is_quantised or checkpoint.config.get("quantization_config"):
-        draft.not_imitated.append("The model was quantised. The shadows train the weights of --base as they are.")
-    if checkpoint.arguments.get("parallelism_config"):
-        draft.unknown.append("The run had a parallelism_config, so some of its devices may have shared one batch.")
-    kind = checkpoint.arguments_class
-    if kind.startswith("trl.") and not kind.endswith("SFTConfig"):
-        draft.not_imitated.append(f"The arguments are a {brief(kind)}. The shadows imitate supervised training only.")

@@ -1,30 +1,23 @@
 """What a model card says about training: its front matter, the Trainer's list and table, and axolotl's YAML."""
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from fourworld._families.errors import InputError
 from fourworld._families.files import read_text
-from fourworld._shadows.models.hub import first_line
+from fourworld._shadows.checkpoint.yaml_settings import number_or_text, parse_yaml
 
 MAX_CARD_BYTES = 2**20
-MAX_YAML_CHARACTERS = 100_000
 
 # The Trainer's list renames some of its arguments.
 _ARGUMENT_OF_LINE = {
-    "learning_rate": "learning_rate",
     "train_batch_size": "per_device_train_batch_size",
-    "gradient_accumulation_steps": "gradient_accumulation_steps",
     "num_devices": "world_size",
-    "lr_scheduler_type": "lr_scheduler_type",
     "lr_scheduler_warmup_steps": "warmup_steps",
     "lr_scheduler_warmup_ratio": "warmup_ratio",
     "training_steps": "max_steps",
     "num_epochs": "num_train_epochs",
-    "label_smoothing_factor": "label_smoothing_factor",
 }
 # It leaves these out where they have their default.
 _UNLISTED = {"gradient_accumulation_steps": 1, "world_size": 1, "warmup_steps": 0}
@@ -38,29 +31,6 @@ class Card:
     steps_per_epoch: float | None = None  # from the table of results
 
 
-def _number_or_text(value: Any) -> Any:
-    """YAML 1.1 reads 1e-5 as text, and axolotl takes it for a number."""
-    if isinstance(value, str):
-        for kind in (int, float):
-            with suppress(ValueError):
-                return kind(value)
-    return value
-
-
-def _yaml(text: str, path: Path) -> dict[str, Any]:
-    import yaml
-
-    try:
-        if len(text) > MAX_YAML_CHARACTERS:
-            raise ValueError(f"it is longer than the limit of {MAX_YAML_CHARACTERS:,} characters")
-        if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
-            raise ValueError("it uses aliases, which can expand without limit")
-        table = yaml.safe_load(text)
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, RecursionError) as error:
-        raise InputError(f"{path}: its YAML cannot be read ({first_line(error)}). Read the card yourself.") from error
-    return {str(key): _number_or_text(value) for key, value in table.items()} if isinstance(table, dict) else {}
-
-
 def _between(text: str, start: str, end: str) -> str:
     return text.partition(start)[2].partition(end)[0]
 
@@ -70,8 +40,11 @@ def _optimizer(line: str) -> dict[str, Any]:
     name = line.removeprefix("Use ").partition(" ")[0].removeprefix("OptimizerNames.").lower()
     arguments: dict[str, Any] = {"optim": "adamw_torch" if name == "adam" else name}  # old cards call AdamW "Adam"
     if numbers := re.search(r"betas=\(([\d.]+), ?([\d.]+)\) and epsilon=([\d.e-]+)", line[:200]):
-        values = map(_number_or_text, numbers.groups())
+        values = map(number_or_text, numbers.groups())
         arguments |= dict(zip(("adam_beta1", "adam_beta2", "adam_epsilon"), values, strict=True))
+    further = line.partition("optimizer_args=")[2]
+    if not further.startswith("No additional"):
+        arguments["optim_args"] = further
     return arguments
 
 
@@ -81,9 +54,8 @@ def _listed_arguments(text: str) -> dict[str, Any]:
     if "learning_rate" not in lines:
         return {}
     arguments = dict(_UNLISTED)
-    for line, argument in _ARGUMENT_OF_LINE.items():
-        if line in lines:
-            arguments[argument] = _number_or_text(lines[line].strip())
+    for name, value in lines.items():
+        arguments[_ARGUMENT_OF_LINE.get(name, name)] = number_or_text(value.strip())
     if "optimizer" in lines:
         return arguments | _optimizer(lines["optimizer"])
     return arguments
@@ -102,4 +74,6 @@ def read_card(path: Path) -> Card:
     text = read_text(path, MAX_CARD_BYTES).replace("\r\n", "\n")
     front_matter = _between(text, "---\n", "\n---") if text.startswith("---\n") else ""
     axolotl = _between(text.partition("See axolotl config")[2], "```yaml\n", "\n```")
-    return Card(_yaml(front_matter, path), _listed_arguments(text), _yaml(axolotl, path), _steps_per_epoch(text))
+    return Card(
+        parse_yaml(front_matter, path), _listed_arguments(text), parse_yaml(axolotl, path), _steps_per_epoch(text)
+    )

@@ -9,6 +9,7 @@ from fourworld._shadows.recipe import Recipe
 
 MAX_VALUE_CHARACTERS = 50_000
 MAX_COMMENT_CHARACTERS = 1000
+MAX_DEPARTURES = 50
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
@@ -73,7 +74,7 @@ class Draft:
     settings: dict[str, Setting] = field(default_factory=dict)
     remarks: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)
-    not_imitated: list[str] = field(default_factory=list)
+    not_imitated: dict[str, str] = field(default_factory=dict)  # as in a recipe
     steps: int | None = None  # that these weights were trained for
     size_range: tuple[int, int] | None = None  # the least and the most that train_size, or train_tokens, can be
 
@@ -88,9 +89,15 @@ class Draft:
             if len(literal(value)) > MAX_VALUE_CHARACTERS:
                 raise ValueError("too long")
         except ValueError:
-            self.not_imitated.append(f"{key} = {brief(value)} ({source}): a recipe cannot hold this value.")
+            self.depart(key, f"{key} = {brief(value)} ({source}): a recipe cannot hold this value.")
         else:
             self.settings[key] = Setting(value, source, stated)
+
+    def depart(self, name: str, sentence: str) -> None:
+        """Note something that the shadows cannot imitate. Of two files that state it, the first is cited."""
+        if len(self.not_imitated) >= MAX_DEPARTURES:
+            name, sentence = "others", "There are further settings of this kind. Read the trainer's files."
+        self.not_imitated.setdefault(printable(name), printable(sentence))
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.settings[key].value if key in self.settings else default
@@ -102,11 +109,14 @@ class Draft:
         lines = comment(title)
         for remark in self.remarks:
             lines += comment(remark)
-        for heading, sentences in (("Not known:", self.unknown), ("Not imitated by the shadows:", self.not_imitated)):
-            if sentences:
-                lines += ["#", f"# {heading}"]
-            for sentence in sentences:
-                lines += comment(sentence, "# - ", "#   ")
+        if self.unknown:
+            lines += ["#", "# Not known:"]
+        for sentence in self.unknown:
+            lines += comment(sentence, "# - ", "#   ")
+        if self.not_imitated:
+            lines += ["", "# Not imitated by the shadows. An audit's report says so."]
+        for name, sentence in self.not_imitated.items():  # under a heading, the table would swallow any later key
+            lines.append(f"not_imitated.{literal(name)} = {literal(sentence)}")
         lines.append("")
         lora_keys = [key for key in self.settings if key.startswith("lora.")]
         for key in self.settings:

@@ -9,10 +9,13 @@ from fourworld._families.errors import InputError
 from fourworld._families.files import read_text
 from fourworld._shadows.checkpoint.card import Card, read_card
 from fourworld._shadows.checkpoint.pickles import Described, plain, read_object
+from fourworld._shadows.checkpoint.yaml_settings import read_yaml
 from fourworld._shadows.models.source import ADAPTER_CONFIG, SETTINGS_FILES, model_folder, read_settings
 
 ARGUMENTS, STATE, CARD = "training_args.bin", "trainer_state.json", "README.md"
+ARGUMENTS_YAML = "training_args.yaml"  # LLaMA-Factory writes it
 AXOLOTL = f"axolotl's settings in {CARD}"
+_OTHER_SETTINGS = ("*.yaml", "*.yml", "*args.json", "training_*.json")  # as of torchtune, ms-swift and AutoTrain
 _WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_model.bin")
 
 T = TypeVar("T")
@@ -46,11 +49,13 @@ def _scalars(arguments: Described) -> dict[str, Any]:
 
 class Checkpoint:
     def __init__(self, name: str, base: str | None = None) -> None:
-        self.folder = model_folder(name, [*SETTINGS_FILES, ARGUMENTS, CARD])
+        self.folder = model_folder(name, [*SETTINGS_FILES, *_OTHER_SETTINGS, ARGUMENTS, CARD])
         self.problems: list[str] = []  # a sentence for each file that cannot be read
         self.adapter = self._read(self.folder / ADAPTER_CONFIG, read_settings) or {}
         self.config = self._read(self.folder / "config.json", read_settings) or {}
         self.card = self._read(self.folder / CARD, read_card) or Card()
+        self.yaml_arguments = self._read(self.folder / ARGUMENTS_YAML, read_yaml) or {}
+        self.tokenizer = self._read(self.folder / "tokenizer_config.json", read_settings) or {}
 
         saved_steps = _saved_steps(self.folder)
         twin = next((step for step in saved_steps if _same_weights(self.folder, step)), None)
@@ -87,8 +92,19 @@ class Checkpoint:
 
     def _chat_template(self) -> Any:
         template = self._read(self.folder / "chat_template.jinja", lambda path: read_text(path, 2**20))
-        settings = self._read(self.folder / "tokenizer_config.json", read_settings) or {}
-        return template or settings.get("chat_template")
+        return template or self.tokenizer.get("chat_template")
+
+    @property
+    def llama_factory(self) -> dict[str, Any]:
+        """Its settings. Other scripts give their Trainer's arguments the same file name."""
+        is_its_own = self.yaml_arguments.keys() & {"stage", "finetuning_type", "cutoff_len"}
+        return self.yaml_arguments if is_its_own else {}
+
+    @property
+    def unread_files(self) -> list[str]:
+        """Those that may hold another trainer's settings."""
+        names = {path.name for pattern in _OTHER_SETTINGS for path in self.folder.glob(pattern)}
+        return sorted(names - {ARGUMENTS_YAML})
 
     @property
     def named_bases(self) -> dict[str, str]:
@@ -96,6 +112,7 @@ class Checkpoint:
         names = {
             ADAPTER_CONFIG: self.adapter.get("base_model_name_or_path"),
             AXOLOTL: self.card.axolotl.get("base_model"),
+            ARGUMENTS_YAML: self.yaml_arguments.get("model_name_or_path"),
             CARD: self.card.metadata.get("base_model"),
             "config.json": self.config.get("_name_or_path"),
         }

@@ -60,7 +60,7 @@ def _stop_early(draft: Draft, step: int, planned: int, state_file: str) -> None:
     elif recipe.schedule == "cosine" and not recipe.schedule_options:
         draft.put("schedule_options", {"num_cycles": progress / 2}, source)
     else:
-        draft.not_imitated.append(f"The schedule was cut off at step {step}. The shadows run all of it by that step.")
+        draft.depart("schedule", f"The schedule was cut off at step {step}. The shadows run all of it by that step.")
 
 
 def add_length(draft: Draft, checkpoint: Checkpoint) -> None:

@@ -129,9 +129,9 @@ def read_object(path: Path) -> Described:
 
 
 def plain(value: Any) -> Any:
-    """An enum member's value, any other object's attributes, or else the value itself."""
+    """An enum member's value, any other object's attributes or its name, or else the value itself."""
     if not isinstance(value, Described):
         return value
     if len(value.arguments) == 1 and isinstance(value.arguments[0], str):
         return value.arguments[0]
-    return value.attributes
+    return value.attributes or value.name

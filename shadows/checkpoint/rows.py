@@ -1,11 +1,16 @@
 """How the trainer turned records into rows of tokens: their length, packing, the loss and the chat template."""
 
+import datetime
+import re
 from typing import Any
 
+from fourworld._shadows.checkpoint.arguments import argument
 from fourworld._shadows.checkpoint.draft import Draft, brief
-from fourworld._shadows.checkpoint.files import AXOLOTL, Checkpoint, positive
+from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, Checkpoint, positive
+from fourworld._shadows.checkpoint.known import AXOLOTL_ROWS, LLAMA_FACTORY_ROWS, ROW_SETTINGS, TRL_ROWS
+from fourworld._shadows.templating import CLOCK
 
-TRL_MAX_LENGTH, AXOLOTL_MAX_LENGTH = 1024, 512  # their defaults
+TRL_MAX_LENGTH, AXOLOTL_MAX_LENGTH, LLAMA_FACTORY_MAX_LENGTH = 1024, 512, 2048  # their defaults
 _FORMER_PACKINGS = {"ffd": "bfd", "bfd-requeue": "bfd_split"}
 
 
@@ -59,12 +64,6 @@ def _add_trl(draft: Draft, checkpoint: Checkpoint) -> None:
         source = "before 0.16, TRL added the end-of-text token only between packed rows, if at all"
         draft.put("eos", bool(arguments.get("packing")), source, stated=False)
 
-    if arguments.get("truncation_mode") == "keep_end" and not arguments.get("packing"):
-        draft.not_imitated.append("truncation_mode = 'keep_end': a long row lost its start. The shadows cut its end.")
-    options = arguments.get("dataset_kwargs")
-    if isinstance(options, dict) and options.get("skip_prepare_dataset"):
-        draft.unknown.append("TRL was given finished rows (skip_prepare_dataset), so its row settings may not apply.")
-
 
 def _add_axolotl(draft: Draft, checkpoint: Checkpoint) -> None:
     settings = checkpoint.card.axolotl
@@ -91,9 +90,57 @@ def _add_axolotl(draft: Draft, checkpoint: Checkpoint) -> None:
         draft.put("loss", "auto", f"{AXOLOTL}: prompts carry no loss without train_on_inputs")
     draft.put("eos", True, "axolotl ends every row with the end-of-text token")
     if wrapped := [kind for kind in kinds if kind not in ("completion", "chat_template", None)]:
-        draft.not_imitated.append(
-            f"axolotl put the records into its format {brief(wrapped[0])}. Give your prompts in that wording."
+        sentence = f"axolotl put the records into its format {brief(wrapped[0])}. Give your prompts in that wording."
+        draft.depart("datasets.type", sentence)
+
+
+def _add_llama_factory_pretraining(draft: Draft, settings: dict[str, Any]) -> None:
+    source = f"{ARGUMENTS_YAML}: stage is pt"
+    is_packed = settings.get("packing") is not False  # in this stage it is on by default
+    draft.put("packing", "wrapped" if is_packed else False, f"{ARGUMENTS_YAML}: packing")
+    draft.put("long_records", "split" if is_packed else "cut", "only packing carries a long row over")
+    draft.put("rows", "text", source)
+    draft.put("loss", "all", source)
+    draft.put("eos", True, source)
+
+
+def _add_llama_factory_conversations(draft: Draft, settings: dict[str, Any]) -> None:
+    is_packed = settings.get("packing") or settings.get("neat_packing")
+    draft.put("packing", "bfd" if is_packed else False, f"{ARGUMENTS_YAML}: packing")
+    draft.put("long_records", "cut", "LLaMA-Factory cuts a long row, though it may shorten its prompt too")
+    draft.put("rows", "chat", "LLaMA-Factory makes a conversation of every record")
+    draft.put("loss", "all" if settings.get("train_on_prompt") else "assistant", f"{ARGUMENTS_YAML}: train_on_prompt")
+    if is_packed and not settings.get("neat_packing"):
+        draft.depart("neat_packing", f"neat_packing is off ({ARGUMENTS_YAML}): the rows of a pack saw one another.")
+    if template := settings.get("template"):
+        draft.depart(
+            "template",
+            f"template = {brief(template)} ({ARGUMENTS_YAML}): LLaMA-Factory worded the rows by its own template of "
+            "that name. The shadows use the recipe's chat_template, or else the tokenizer's, which may differ.",
         )
+
+
+def _add_llama_factory(draft: Draft, checkpoint: Checkpoint) -> None:
+    settings = checkpoint.llama_factory
+    if "cutoff_len" in settings:
+        _add_max_tokens(draft, checkpoint, settings["cutoff_len"], f"{ARGUMENTS_YAML}: cutoff_len")
+    else:
+        _add_max_tokens(draft, checkpoint, LLAMA_FACTORY_MAX_LENGTH, "LLaMA-Factory's default", stated=False)
+    if settings.get("stage") == "pt":
+        _add_llama_factory_pretraining(draft, settings)
+    else:
+        _add_llama_factory_conversations(draft, settings)
+
+
+def _add_date(draft: Draft, checkpoint: Checkpoint) -> None:
+    """Only the name of a TensorBoard log says when a run began."""
+    logs = checkpoint.folder.glob("runs/*/events.out.tfevents.*")
+    starts = [int(match[1]) for log in logs if (match := re.search(r"tfevents\.([0-9]{10})\.", log.name))]
+    if starts:
+        day = datetime.datetime.fromtimestamp(min(starts), datetime.UTC).date()
+        draft.put("date", day.isoformat(), "the day, in UTC, of the first TensorBoard log in runs/", stated=False)
+    else:
+        draft.unknown.append("date: the chat template prints the day of the training, and no file gives it.")
 
 
 def _add_chat_template(draft: Draft, checkpoint: Checkpoint) -> None:
@@ -103,18 +150,31 @@ def _add_chat_template(draft: Draft, checkpoint: Checkpoint) -> None:
         draft.put("chat_template", template, f"{AXOLOTL}: chat_template_jinja")
     else:
         draft.unknown.append("chat_template, if the rows were conversations: the checkpoint holds none.")
+    if CLOCK in str(checkpoint.chat_template or draft.get("chat_template")):
+        _add_date(draft, checkpoint)
+
+
+def _add_unknown_trainer(draft: Draft, checkpoint: Checkpoint) -> None:
+    draft.unknown.append(
+        "long_records, packing, loss and eos: no file says how records became rows of tokens. Their defaults apply."
+    )
+    context = checkpoint.context_tokens()
+    if context and context < draft.recipe().max_tokens:
+        draft.put("max_tokens", context, "the most that the model reads", stated=False)
 
 
 def add_rows(draft: Draft, checkpoint: Checkpoint) -> None:
     if checkpoint.card.axolotl:
-        _add_axolotl(draft, checkpoint)
+        add_trainers_rows, honoured = _add_axolotl, AXOLOTL_ROWS
+    elif checkpoint.llama_factory:
+        add_trainers_rows, honoured = _add_llama_factory, LLAMA_FACTORY_ROWS
     elif "dataset_text_field" in checkpoint.arguments:  # every version of SFTConfig has it
-        _add_trl(draft, checkpoint)
+        add_trainers_rows, honoured = _add_trl, TRL_ROWS
     else:
-        draft.unknown.append(
-            "long_records, packing, loss and eos: no file says how records became rows of tokens. Their defaults apply."
-        )
-        context = checkpoint.context_tokens()
-        if context and context < draft.recipe().max_tokens:
-            draft.put("max_tokens", context, "the most that the model reads", stated=False)
+        add_trainers_rows, honoured = _add_unknown_trainer, set()
+    add_trainers_rows(draft, checkpoint)
+    for name in sorted(ROW_SETTINGS - honoured):
+        value, source = argument(checkpoint, name)
+        if value:
+            draft.depart(name, f"{name} = {brief(value)} ({source}): what this trainer means by it is not known.")
     _add_chat_template(draft, checkpoint)

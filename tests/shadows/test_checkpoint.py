@@ -18,7 +18,7 @@ import transformers
 import trl
 
 from fourworld._families.errors import InputError
-from fourworld._shadows.checkpoint import contradictions, recipe
+from fourworld._shadows.checkpoint import contradictions, not_imitated, recipe
 from fourworld._shadows.checkpoint.pickles import plain, read_object
 from fourworld._shadows.recipe import Lora, Recipe, read_recipes
 
@@ -80,6 +80,7 @@ def written(tmp_path):
         assert out.read_text(encoding="utf-8") == text
         [loaded] = read_recipes(out, Recipe)
         assert [sentence for sentence in contradictions(str(folder), [loaded]) if "not compared" not in sentence] == []
+        assert (loaded.not_imitated or {}) == not_imitated(str(folder))
         return text.replace("\n#   ", " ").replace("\n# ", " "), loaded
 
     return write
@@ -109,7 +110,7 @@ def test_a_lora_run_of_trl_is_stated_whole(sft, tiny_base, written):
     assert "checkpoint-8/trainer_state.json is used" in text
     assert "37 to 40 records" in text
     assert "has a chat template" in text
-    assert "MIDDLE" not in text
+    assert "MIDDLE" not in text and "They are off" not in text
 
 
 def rates(name, steps, warmup, rate, options=None):
@@ -208,6 +209,12 @@ lora_target_linear: true
 datasets:
   - path: chats.jsonl
     type: chat_template
+    roles_to_train: [user, assistant]
+lisa_n_layers: 2
+plugins: [axolotl.integrations.liger.LigerPlugin]
+flash_attention: true
+wandb_project: theirs
+lora_model_dir:
 chat_template_jinja: "{{ messages }}\\n\\"\\e"
 sequence_len: 2048
 micro_batch_size: 2
@@ -225,8 +232,103 @@ warmup_ratio: 0.1
         **{"accumulation": 4, "max_tokens": 2048, "long_records": "drop", "loss": "assistant", "eos": True},
         chat_template='{{ messages }}\n"\x1b',
         lora=Lora(rank=32, alpha=16, dropout=0),
+        not_imitated=stated.not_imitated,
     )
     assert "some/base" in text and "quantised" in text
+    assert list(stated.not_imitated) == ["load_in_4bit", "datasets.roles_to_train", "lisa_n_layers"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "named"),
+    [
+        ({"a_later_setting": 0.3, "their_password": "hf_private"}, ["a_later_setting", "their_password"]),
+        (
+            {"optim_target_modules": ["dense"], "router_aux_loss_coef": 0.0, "train_on_prompt": True},
+            ["train_on_prompt", "optim_target_modules", "router_aux_loss_coef"],
+        ),
+        ({"eos_token": "<|other|>", "loss_type": "dft"}, ["eos_token", "loss_type"]),
+        (
+            {"model_init_kwargs": {"resid_pdrop": 0.2, "dtype": torch.bfloat16}},
+            ["model_init_kwargs.resid_pdrop"],
+        ),
+        ({"dataset_kwargs": {"add_special_tokens": False}}, ["dataset_kwargs.add_special_tokens"]),
+        ({"average_tokens_across_devices": False, "_n_gpu": 2}, ["average_tokens_across_devices"]),
+        ({"hf_deepspeed_config": SimpleNamespace(config={"scheduler": {"type": "WarmupLR"}})}, ["deepspeed.scheduler"]),
+        ({"average_tokens_across_devices": False, "use_liger_kernel": True, "seed": 3, "report_to": ["wandb"]}, []),
+        ({"without": ("dataset_text_field",)}, ["max_length", "packing_strategy"]),
+    ],
+)
+def test_a_setting_that_is_not_known_to_be_harmless_is_named(sft, tmp_path, written, changes, named):
+    text, stated = written(with_arguments(sft, tmp_path, **changes))
+    assert all(name in text for name in named) and "hf_private" not in text
+    assert list(stated.not_imitated or {}) == named
+
+
+def test_so_is_a_setting_of_the_adapter(sft, tmp_path, written):
+    folder = with_arguments(sft, tmp_path)
+    config = json.loads((folder / "adapter_config.json").read_text())
+    (folder / "adapter_config.json").write_text(json.dumps(config | {"use_later_lora": True, "a_switch": False}))
+    text, stated = written(folder)
+    assert "use_later_lora = True" in text and list(stated.not_imitated) == ["use_later_lora"]
+    assert "taken to do nothing: a_switch." in text
+
+
+def test_a_key_that_is_added_at_the_end_is_no_note(trained, tmp_path):
+    text = recipe(checkpoint=with_arguments(trained.folder, tmp_path, fp16=True), out=tmp_path / "recipe.toml")
+    edited = Recipe.parse(tomllib.loads(text + 'loss = "all"'), "recipe")
+    assert edited.loss == "all" and list(edited.not_imitated) == ["fp16"]
+
+
+LLAMA_FACTORY = """bf16: true
+cutoff_len: 512
+dataset: chats
+ddp_timeout: 180000000
+do_train: true
+finetuning_type: lora
+flash_attn: auto
+gradient_accumulation_steps: 8
+learning_rate: 1.0e-04
+lora_rank: 4
+lora_target: q_proj,v_proj
+lr_scheduler_type: cosine
+model_name_or_path: some/base
+num_train_epochs: 2.0
+packing: false
+per_device_train_batch_size: 2
+plot_loss: true
+stage: sft
+template: alpaca
+use_galore: true
+"""
+
+
+def test_llama_factorys_settings_are_read(tmp_path, written):
+    (tmp_path / "training_args.yaml").write_text(LLAMA_FACTORY)
+    (tmp_path / "torchtune_config.yaml").write_text("epochs: 1")
+    text, stated = written(tmp_path)
+    assert stated == Recipe(
+        **{"learning_rate": 1e-4, "schedule": "cosine", "epochs": 2, "batch_size": 2, "accumulation": 8},
+        **{"max_tokens": 512, "long_records": "cut", "rows": "chat", "loss": "assistant"},
+        lora=Lora(rank=4, alpha=8, dropout=0, targets=["q_proj", "v_proj"]),
+        not_imitated=stated.not_imitated,
+    )
+    assert list(stated.not_imitated) == ["template", "use_galore"]
+    assert "Base model: some/base" in text and "NOT READ: torchtune_config.yaml" in text
+
+    (tmp_path / "training_args.yaml").write_text("stage: pt\nfinetuning_type: full\ncutoff_len: 256")
+    assert written(tmp_path)[1] == Recipe(
+        max_tokens=256, packing="wrapped", long_records="split", rows="text", loss="all", eos=True
+    )
+
+
+def test_the_day_that_a_chat_template_printed(sft, tmp_path, written):
+    folder = with_arguments(sft, tmp_path)
+    (folder / "chat_template.jinja").write_text("{{ strftime_now('%d %b %Y') }}" + TEMPLATE)
+    text, stated = written(folder)
+    assert "date: the chat template prints the day" in text and stated.date is None
+    (folder / "runs" / "Mar09").mkdir(parents=True)
+    (folder / "runs" / "Mar09" / "events.out.tfevents.1741521600.host.1.0").touch()
+    assert written(folder)[1].date == "2025-03-09"
 
 
 def test_contradictions_compare_meanings(sft, written):

@@ -85,6 +85,8 @@ def _same_value(key: str, stated: Any, recipe: Recipe) -> bool:
         return stated == "wrapped"
     if key == "eos" and recipe.rows == "chat":
         return True
+    if key == "long_records" and stated == "split":
+        return recipe.splits_long_records
     if value == "auto":  # precision and long_records then follow the machine and the claims
         return stated != "drop"
     return _equal(stated, value)
@@ -101,7 +103,7 @@ def _targets(lora: Lora) -> list[Any]:
 
 
 def _lora_checks(draft: Draft, checkpoint: Checkpoint, stated: Lora) -> Iterator[Check]:
-    source = ADAPTER_CONFIG if checkpoint.adapter else "the model card"
+    source = ADAPTER_CONFIG if checkpoint.adapter else "the trainer's settings"
     yield Check("a LoRA adapter", source, lambda recipe: recipe.lora is not None, lambda _: "no [lora] table")
 
     @cache
