@@ -18,7 +18,7 @@ MAX_LINE_CHARACTERS = 128 * 2**20
 MAX_INFLATION, FREE_INFLATION_BYTES = 200, 64 * 2**20  # text packs to a third or so
 CHUNK_BYTES = 2**20
 TEMPORARY, LEFTOVER_SECONDS = ".fourworld-tmp", 600
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 BOM, ISO_2022_SHIFT = "\ufeff", "\x1b$"
 # What operating systems, editors and version control leave in a folder. Nobody takes these for records.
 LITTER_NAMES = (".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git", ".gitattributes", ".gitignore", ".cache")

@@ -72,7 +72,7 @@ def _stated_start(line: TableLine) -> int | None:
         return int(regex.sub(r"\D", "", stated))
     if _SPELLED_NUMBER.fullmatch(stated) and (number := float(stated.replace(",", "."))).is_integer():
         return int(number)
-    raise InputError(f"{line.where}: its start, {stated[:40]!r}, is no whole number. Correct it, or empty the cell.")
+    raise InputError(f"{line.where}: its start, {line.text('start')[:40]!r}, is no whole number. Correct or empty it.")
 
 
 def _site(line: TableLine, text: str) -> Site:

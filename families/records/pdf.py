@@ -10,7 +10,7 @@ import regex
 
 from fourworld._families.errors import InputError
 from fourworld._families.files import read_bytes
-from fourworld._families.records.layout import LIGATURES, SOFT_HYPHEN, paragraphs, without_running_heads
+from fourworld._families.records.layout import LIGATURES, SOFT_HYPHEN, UNSEEN, paragraphs, without_running_heads
 from fourworld._families.records.rows import MAX_DOCUMENT_BYTES, MAX_RECORD_CHARACTERS, Reading
 
 MAX_PAGES = 5000
@@ -26,25 +26,39 @@ _NO_SPACE = regex.compile(r"(?<=\w[-‐–—])\n|(?<=[\p{Han}\p{Hira}\p{Kana}�
 _SOFT_BREAK = regex.compile(rf" ?{SOFT_HYPHEN}\s*\n")
 
 
+def _stands_for_nothing(tag: dict[str, Any]) -> bool:
+    """Browsers draw a soft hyphen or a zero-width space as a blank, and tag it with the character that it is."""
+    from pypdf.generic import create_string_object
+
+    actual = tag.get("/ActualText")
+    return isinstance(actual, bytes | str) and bool(actual) and not str(create_string_object(actual)).translate(UNSEEN)
+
+
 class _Page:
     """Its text, without footnote marks and what the file itself tags as a head, a foot or a watermark."""
 
     def __init__(self, page: Any, left_out: list[str]) -> None:
         self.pieces: list[str] = []
         self._left_out = left_out
-        self._open_tags: list[bool] = []  # whether each is one of pagination
+        self._open_tags: list[dict[str, Any]] = []  # the properties of each
         self._drawn: list[tuple[bool, float]] = []  # for each string of the next piece: in pagination, and its height
         self._last_size, self._last_height, self._last_piece = 0.0, 0.0, ""
-        page.extract_text(visitor_operand_before=self._on_operator, visitor_text=self._on_piece)
+        page.extract_text(
+            visitor_operand_before=self._before, visitor_operand_after=self._after, visitor_text=self._on_piece
+        )
 
-    def _on_operator(self, operator: bytes, operands: list[Any], cm: list[float], tm: list[float]) -> None:
+    def _before(self, operator: bytes, operands: list[Any], cm: list[float], tm: list[float]) -> None:
         if operator in (b"BMC", b"BDC"):
-            properties = operands[-1] if operands and isinstance(operands[-1], dict) else {}
-            self._open_tags.append(properties.get("/Type") == "/Pagination")
+            self._open_tags.append(operands[-1] if operands and isinstance(operands[-1], dict) else {})
         elif operator == b"EMC":
             del self._open_tags[-1:]
-        elif operator in _SHOWS_TEXT:
-            self._drawn.append((any(self._open_tags), tm[4] * cm[1] + tm[5] * cm[3] + cm[5]))
+        elif operator == b"Tj" and any(map(_stands_for_nothing, self._open_tags)):
+            operands[0] = b""
+
+    def _after(self, operator: bytes, operands: list[Any], cm: list[float], tm: list[float]) -> None:
+        if operator in _SHOWS_TEXT:
+            is_pagination = any(tag.get("/Type") == "/Pagination" for tag in self._open_tags)
+            self._drawn.append((is_pagination, tm[4] * cm[1] + tm[5] * cm[3] + cm[5]))
 
     def _on_piece(self, piece: str, cm: list[float], tm: list[float], font: Any, font_size: float) -> None:
         drawn, self._drawn = self._drawn, []

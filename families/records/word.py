@@ -13,6 +13,7 @@ from fourworld._families.records.rows import MAX_DOCUMENT_BYTES, Reading
 
 _NAMESPACES = {"w": "http://schemas.openxmlformats.org/wordprocessingml/2006/main"}
 _W = f"{{{_NAMESPACES['w']}}}"
+_COMPOUND_FILE = b"\xd0\xcf\x11\xe0"
 _IS_ON = "[not(@w:val='0' or @w:val='false' or @w:val='off')]"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 # Tracked removals, a phonetic guide, a text box, and the newer of two forms of one content.
@@ -24,6 +25,8 @@ _OTHER_PARTS = ("footnotes", "endnotes", "header", "footer", "comments")
 
 def office_file(path: Path) -> io.BytesIO:
     content = io.BytesIO(read_bytes(path, MAX_DOCUMENT_BYTES))
+    if content.getbuffer()[: len(_COMPOUND_FILE)] == _COMPOUND_FILE:
+        raise InputError(f"{path}: needs a password, or is of Office 2003. Save a copy in today's format without one.")
     with zipfile.ZipFile(content) as archive:
         check_inflation(path, sum(member.file_size for member in archive.infolist()))
     return content
@@ -136,7 +139,10 @@ def read_word(path: Path, reading: Reading) -> str:
     from docx import Document
     from docx.oxml import parse_xml
 
-    document = Document(office_file(path))
+    content = office_file(path)
+    if b"purl.oclc.org/ooxml" in zipfile.ZipFile(content).read("_rels/.rels"):
+        raise InputError(f"{path}: is a Strict Open XML Document. Save it as a Word Document.")
+    document = Document(content)
     if _find(document.element.body, ".//w:altChunk"):
         raise InputError(f"{path}: embeds text in another format, which only Word unpacks. Save it again in Word.")
     if reading.is_whole:

@@ -193,7 +193,11 @@ def test_a_word_files_layout_is_not_text(tmp_path, markup, expected):
 @pytest.mark.filterwarnings("ignore:.*(running heads|without their hyphen)")
 def test_a_pdfs_heads_page_numbers_and_footnote_marks_are_not_text(tmp_path, browser):
     page = browser.new_page()
-    pages = ["It is so.<sup>12</sup> The govern-", "ment owns 5 m<sup>2</sup> of", "land<sup>3</sup> since 1990."]
+    pages = [
+        "It is<br>so.<sup>12</sup> The govern-",
+        "ment owns 5 m<sup>2</sup> of",
+        "land<sup>3</sup> si&shy;nce 1990.",
+    ]
     page.set_content("".join(f"<p style='break-after: page'>{words}</p>" for words in pages))
     page.pdf(path=(path := tmp_path / "a.pdf"), display_header_footer=True, margin={"top": "2cm", "bottom": "2cm"})
     assert text(path) == "It is so. The government owns 5 m2 of land since 1990." and "2/3" in other_text(path)
