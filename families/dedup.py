@@ -7,9 +7,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fourworld._families.miner import MAX_LISTED
-from fourworld._families.sketches import Batch, Numbers, Sketches, sketched
+from fourworld._families.records import batches
+from fourworld._families.records.skipped import note
+from fourworld._families.records.whole_rows import WholeRows
+from fourworld._families.shingles import Ragged, Tokenize
+from fourworld._families.sketches import Batch, Numbers, Sketches, sketched, text_batches
 
 DEDUP_THRESHOLD = 0.8
+
+
+def row_batches(rows: WholeRows, tokenize: Tokenize | None) -> Iterator[Batch]:
+    """Each text is salted with the rest of its row, so that rows which differ there have no shingle in common."""
+    compared: set[str] = set()
+    for batch in batches(rows):
+        ((identities, tokens),) = text_batches(batch, tokenize)
+        digests = [rows.rest_digest(record) for record in batch]
+        salts = np.frombuffer(b"".join(digest[:8] for digest in digests), np.uint64)
+        yield (
+            [digest + identity for digest, identity in zip(digests, identities, strict=True)],
+            Ragged(tokens.values ^ salts.repeat(tokens.sizes), tokens.sizes),
+        )
+        compared.update(name for record in batch for name in rows.rest(record))
+    if compared:
+        names = ", ".join(map(repr, sorted(compared)[:12]))
+        note(f"Records that differ in {names} were all kept. Give --ignore-field for a field that is not trained on.")
 
 
 def _buckets_by_record(sketches: Sketches) -> Iterator[tuple[int, Numbers]]:

@@ -22,7 +22,8 @@ COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 BOM, ISO_2022_SHIFT = "\ufeff", "\x1b$"
 # What operating systems, editors and version control leave in a folder. Nobody takes these for records.
 LITTER_NAMES = (".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git", ".gitattributes", ".gitignore", ".cache")
-LITTER_PREFIXES = ("._", "~$", ".~lock.")
+LEDGER = ".fourworld-written"  # the hashes of the outputs in its folder
+LITTER_PREFIXES = ("._", "~$", ".~lock.", LEDGER)
 _NAME_IT = "Name its encoding with --encoding, such as cp1252 or utf-16, or save the file as UTF-8."
 
 
@@ -234,14 +235,12 @@ def remove_leftovers(folder: Path) -> None:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[Any]:
+def writing(path: Path, before_renaming: Callable[[Path], None] = lambda whole: None) -> Iterator[Any]:
     """A binary file, compressed if its name says so, which takes its name only once it is whole."""
-    with (
-        replacing(path) as temporary,
-        temporary.open("wb") as file,
-        _through_codec(file, compression_of(path), "wb") as out,
-    ):
-        yield out
+    with replacing(path) as temporary:
+        with temporary.open("wb") as file, _through_codec(file, compression_of(path), "wb") as out:
+            yield out
+        before_renaming(temporary)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

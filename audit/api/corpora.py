@@ -1,7 +1,7 @@
 """`mine` and `dedup`."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -10,7 +10,7 @@ from typing import Any
 
 from fourworld._audit.runs.outputs import check_output_file
 from fourworld._families import miner
-from fourworld._families.dedup import DEDUP_THRESHOLD, survivors
+from fourworld._families.dedup import DEDUP_THRESHOLD, row_batches, survivors
 from fourworld._families.errors import InputError
 from fourworld._families.files import each_line, writing
 from fourworld._families.image_search import mine_images
@@ -19,7 +19,7 @@ from fourworld._families.miner import Family
 from fourworld._families.records import Collection, Fields, Record, check_writable, write_records
 from fourworld._families.records.images import each_image, holds_images
 from fourworld._families.records.memory import Records, record_source
-from fourworld._families.sketches import text_batches
+from fourworld._families.records.whole_rows import WholeRows
 from fourworld._shadows.design import digest
 from fourworld._shadows.models.tokenizer import Tokenizer
 
@@ -90,13 +90,14 @@ def dedup(
     text_field: str = "text",
     id_field: str = "id",
     encoding: str = "utf-8",
+    ignore_fields: Sequence[str] = (),
 ) -> int:
     """Write the corpus without copies and near-duplicates, in the format that `out` names. Gives the number kept."""
     check_writable(Path(out))
     source = record_source(corpus, "corpus")
-    records = Collection(source, Fields(text_field, id_field, encoding=encoding))
+    records = WholeRows(source, Fields(text_field, id_field, encoding=encoding), ignore_fields)
     as_written = Fields(text_field, id_field)  # in UTF-8, whatever was read
     check_output_file(Path(out), on_disk(source), partial(_is_drawn_from, records, as_written))
-    stays = survivors(text_batches(records, Tokenizer(tokenizer) if tokenizer else None), threshold)
+    stays = survivors(row_batches(records, Tokenizer(tokenizer) if tokenizer else None), threshold)
     write_records(Path(out), _Kept(records, stays.tolist()))
     return int(stays.sum())

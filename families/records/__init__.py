@@ -3,19 +3,28 @@
 import hashlib
 import json
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from fourworld._families.errors import InputError
 from fourworld._families.files import encoding_of, writing
-from fourworld._families.records.chat import Parts, is_message_list, kind_of, names_parts, parts_of, row_of
+from fourworld._families.records.chat import (
+    Parts,
+    is_message_list,
+    kind_of,
+    names_parts,
+    parts_of,
+    row_of,
+    with_chosen_turns,
+)
 from fourworld._families.records.folders import data_files
 from fourworld._families.records.formats import BINARY, READERS, format_of
 from fourworld._families.records.memory import RecordsInMemory, RecordSource, located
 from fourworld._families.records.rows import DEFAULT_FIELDS, MAX_RECORD_CHARACTERS, Fields, Reading, Row, Rows, fold
 from fourworld._families.records.skipped import Tally
+from fourworld._families.records.trained import check_nothing_dropped
 from fourworld._families.records.writers import WRITERS
 
 MAX_ID_CHARACTERS = 4096
@@ -67,7 +76,7 @@ class Collection:
                     f"{_where(file, place)}: is past the limit of {MAX_RECORDS:,} records. Split the collection."
                 )
             file_of_id[record.id] = file
-            has_text = has_text or bool(record.text.strip())
+            has_text = has_text or self._holds_text(record)
             yield record
         reading.skipped.tell()
         if not has_text:
@@ -93,7 +102,7 @@ class Collection:
             record = None
             if not all(map(_is_blank, row.values())):
                 try:
-                    record = _record(row, self._fields, _where(file, place), f"{prefix}{number}" if place else name)
+                    record = self._record(row, _where(file, place), f"{prefix}{number}" if place else name)
                 except _NoText:
                     if not self._is_corpus:
                         raise
@@ -103,6 +112,12 @@ class Collection:
                 yield place, record
             elif place:
                 reading.note("rows without a text were skipped", file, place)
+
+    def _record(self, row: Row, where: str, position: str) -> Record:
+        return record_of(row, *_content(row, self._fields, where), self._fields, where, position)
+
+    def _holds_text(self, record: Record) -> bool:
+        return bool(record.text.strip())
 
     def _name(self, file: File) -> str:
         name = file.name if file == self._path else Path(str(file)).relative_to(str(self._path)).as_posix()
@@ -168,10 +183,10 @@ def batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
-def write_records(path: Path, records: Iterable[Record]) -> None:
+def write_records(path: Path, records: Iterable[Record], writer: Callable[[Path], Any] = writing) -> None:
     """In the format that the file's name asks for, with every field that was read. `records` may be walked twice."""
     check_writable(path)
-    with writing(path) as file:
+    with writer(path) as file:
         WRITERS[format_of(path)](lambda: map(_written_row, records), file)
 
 
@@ -245,8 +260,7 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _record(row: Row, fields: Fields, where: str, position: str) -> Record:
-    text, parts = _content(row, fields, where)
+def record_of(row: Row, text: str, parts: Parts | None, fields: Fields, where: str, position: str) -> Record:
     id_key = field_key(row, fields.id, where)
     if id_key is None and fields.id != DEFAULT_FIELDS.id:
         raise InputError(f"{where}: no {fields.id!r} field. Correct --id-field, or leave it out.")
@@ -269,12 +283,19 @@ def _content(row: Row, fields: Fields, where: str) -> tuple[str, Parts | None]:
     """The text field where it is filled, and otherwise the row's parts."""
     text_key = field_key(row, fields.text, where)
     text = None if text_key is None else row[text_key]
-    if isinstance(text, str) and text:
-        return text, None
     named = {fold(name): value for name, value in row.items()}
-    if is_message_list(text):  # --text-field names a conversation, such as `chosen`
-        named |= {"messages": text, "conversations": None, "prompt": None}
-    if parts := parts_of(named, where):
+    if fields.label != DEFAULT_FIELDS.label:  # a classifier reads it, even if it is called `output`
+        named.pop(fold(fields.label), None)
+    is_chosen = fields.text != DEFAULT_FIELDS.text  # the user has said what was trained on
+    if isinstance(text, str) and text:
+        if not is_chosen:
+            check_nothing_dropped(named, text, where)
+        return text, None
+    if is_message_list(text) or (isinstance(text, dict) and is_chosen):
+        named = with_chosen_turns(named, fold(fields.text), where)
+    parts = parts_of(named, where)
+    check_nothing_dropped(named, parts or "", where)
+    if parts:
         return parts.text, parts
     if text_key is None and names_parts(named):
         raise _NoText(f"{where}: its messages, or its prompt and completion, are empty. Fill or delete the row.")

@@ -36,7 +36,11 @@ class Completion:
 Parts = Conversation | Completion
 
 PART_FIELDS = ("messages", "conversations", "prompt", "completion", "tools", "chat_template_kwargs")
-SHAREGPT_KEYS = {"from": "role", "value": "content"}  # as in TRL, the keys are renamed and the roles are not
+SHAREGPT_KEYS = {"from": "role", "value": "content"}
+SHAREGPT_ROLES = {"human": "user", "gpt": "assistant"}
+SYSTEM_FIELDS = ("system", "system_prompt")
+LOSS_KEYS = ("weight", "train", "training", "train_detail", "loss", "loss_mask", "masked")  # of a turn, in some trainer
+TEXT_TYPES = (None, "text", "input_text", "output_text")  # of a part of a message's content
 _OPENS_MESSAGES = re.compile(r"""\s*\[\s*\{[^{}]{0,100}?["'](role|content|from)["']\s*:""")
 _EXAMPLE = '{"role": "user", "content": "..."}'
 
@@ -52,13 +56,15 @@ def parts_of(row: Mapping[str, Any], where: str) -> Parts | None:
     filled = {name: row[name] for name in PART_FIELDS if row.get(name) not in (None, "", [])}
     chat_field = next((name for name in ("conversations", "messages") if name in filled), None)
     if chat_field and not ("prompt" in filled and "completion" in filled):
-        return Conversation(_messages(filled[chat_field], f"{where}, {chat_field!r}"), None, _options(filled, where))
+        messages = _with_system(_messages(filled[chat_field], f"{where}, {chat_field!r}"), row)
+        return Conversation(messages, None, _options(filled, where))
     if "prompt" not in row or "completion" not in row or not ("prompt" in filled or "completion" in filled):
         return None
 
     prompt, completion = row["prompt"], row["completion"]
     if is_message_list(prompt) and is_message_list(completion):
         asked, answered = _messages(prompt, f"{where}, 'prompt'"), _messages(completion, f"{where}, 'completion'")
+        asked = _with_system(asked, row)
         return Conversation(asked + answered, len(asked), _options(filled, where))
     if isinstance(prompt, str) and isinstance(completion, str):
         return Completion(prompt, completion)
@@ -66,6 +72,26 @@ def parts_of(row: Mapping[str, Any], where: str) -> Parts | None:
         f"{where}: 'prompt' is {kind_of(prompt)} and 'completion' is {kind_of(completion)}. "
         "Give both as text, or both as lists of messages."
     )
+
+
+def with_chosen_turns(row: Mapping[str, Any], name: str, where: str) -> dict[str, Any]:
+    """The row, where the user names its conversation or its answer, such as `chosen`. The other answers go."""
+    turns = [row[name]] if isinstance(row[name], dict) else row[name]
+    rest = {key: value for key, value in row.items() if key not in (name, "chosen", "rejected")}
+    contexts = [rest.pop(key, None) for key in ("prompt", "conversations", "messages")]
+    if _messages(turns, f"{where}, {name!r}")[0]["role"] != "assistant":
+        return rest | {"messages": turns}
+    if context := next(filter(is_message_list, contexts), None):
+        return rest | {"prompt": context, "completion": turns}
+    return rest | {"messages": turns, "prompt": contexts[0]}
+
+
+def _with_system(messages: tuple[Message, ...], row: Mapping[str, Any]) -> tuple[Message, ...]:
+    """ShareGPT's rows have their system message in a field of its own."""
+    system = next(filter(None, map(row.get, SYSTEM_FIELDS)), None)
+    if not isinstance(system, str) or messages[0]["role"] == "system":
+        return messages
+    return ({"role": "system", "content": system}, *messages)
 
 
 def row_of(parts: Parts) -> dict[str, Any]:
@@ -122,7 +148,22 @@ def _message(given: Any, where: str) -> Message:
         raise InputError(f"{where}: has no 'role'. Write it as {_EXAMPLE}.")
     if "content" not in message and not (message.get("tool_calls") or message.get("function_call")):
         raise InputError(f"{where}: has no 'content', and calls no tool. Write it as {_EXAMPLE}.")
-    return _in_order(message | {"content": _content(message.get("content", ""), where)})
+    role = SHAREGPT_ROLES.get(message["role"].lower(), message["role"])
+    if role == "function_call":  # chat templates pass over it
+        raise InputError(f"{where}: has the role 'function_call'. Write it as the assistant's 'tool_calls'.")
+    _check_loss_keys(message, role, where)
+    return _in_order(message | {"role": role, "content": _content(message.get("content", ""), role, where)})
+
+
+def _check_loss_keys(turn: Message, role: str, where: str) -> None:
+    """Only the recipe says which turns carry loss. Under every recipe, the assistant's turns do."""
+    for key in LOSS_KEYS:
+        carries_loss = 0 if key == "masked" else 1
+        if turn.get(key) is not None and (role != "assistant" or turn[key] != carries_loss):
+            raise InputError(
+                f"{where}: its {key!r} of {turn[key]!r} sets the loss turn by turn, which is not supported. If the "
+                f"trainer ignored it, or trained on all the assistant's turns, delete it and set the recipe's `loss`."
+            )
 
 
 def _in_order(message: Message) -> Message:
@@ -130,7 +171,7 @@ def _in_order(message: Message) -> Message:
     return {key: message[key] for key in ("role", "content", *sorted(message))}
 
 
-def _content(content: Any, where: str) -> str:
+def _content(content: Any, role: str, where: str) -> str:
     if isinstance(content, str):
         return content
     if not isinstance(content, list):
@@ -138,8 +179,10 @@ def _content(content: Any, where: str) -> str:
     texts = []
     for number, part in enumerate(content, start=1):
         text = part.get("text") if isinstance(part, dict) else part
-        if not isinstance(text, str):
+        keys = part if isinstance(part, dict) else {}
+        if not isinstance(text, str) or keys.get("type") not in TEXT_TYPES:
             raise InputError(f"{where}: part {number} of its 'content' is not text. Only text can be tested.")
+        _check_loss_keys(keys, role, f"{where}, part {number}")
         texts.append(text)
     return "".join(texts)
 

@@ -101,7 +101,7 @@ class RecordsInMemory(InMemory):
 
     def as_file(self) -> Iterator[bytes]:
         for _, item in self._placed():
-            yield json.dumps(item, ensure_ascii=False, default=_identity).encode(errors="backslashreplace") + b"\n"
+            yield json.dumps(item, ensure_ascii=False, default=identity_of).encode(errors="backslashreplace") + b"\n"
 
 
 RecordSource = str | Path | RecordsInMemory  # as the readers take them
@@ -143,7 +143,7 @@ def _plain(value: Any, keep_nulls: bool) -> Any:
     return None if is_instance(value, "pandas.api.typing", "NAType", "NaTType") else value
 
 
-def _identity(value: Any) -> str:
+def identity_of(value: Any) -> str:
     """Of what JSON cannot hold."""
     if is_instance(value, "PIL.Image", "Image"):
         pixels = hashlib.sha256(value.tobytes() + bytes(value.getpalette() or ()))

@@ -15,6 +15,7 @@ USER = {"role": "user", "content": 'Say "hi", José'}
 REPLY = {"role": "assistant", "content": "Hi,\nthere"}
 CALLS = [{"function": {"name": "f", "arguments": {"b": 1, "a": None}}}, {"function": {"arguments": {"a": "x"}}}]
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {}}}]
+SHAREGPT = [{"from": "human", "value": USER["content"]}, {"from": "gpt", "value": REPLY["content"]}]
 CHAT = Conversation((USER, REPLY))
 PARTS = [
     CHAT,
@@ -40,7 +41,9 @@ def read(tmp_path, row, name="r.jsonl", **fields):
         ({"messages": [USER, REPLY], "tools": [], "chat_template_kwargs": None}, CHAT),
         ({"Messages": json.dumps([USER, REPLY]), "text": None}, CHAT),
         ({"prompt": USER["content"], "messages": [USER, REPLY]}, CHAT),
-        ({"conversations": [{"from": "gpt", "value": "a"}]}, Conversation(({"role": "gpt", "content": "a"},))),
+        ({"conversations": SHAREGPT}, CHAT),
+        ({"messages": SHAREGPT}, CHAT),
+        ({"conversations": SHAREGPT, "system": "Be brief.", "images": []}, PARTS[1]),
         ({"prompt": [USER], "completion": [REPLY]}, PARTS[2]),
         (
             {"messages": [USER, REPLY], "tools": json.dumps(TOOLS), "chat_template_kwargs": {"enable_thinking": False}},
@@ -57,9 +60,12 @@ def test_rows_as_trainers_take_them(tmp_path, row, parts, name):
 
 
 def test_the_text_field_comes_first_and_may_name_a_conversation(tmp_path):
-    assert read(tmp_path, {"text": "a", "messages": "anything"}) == Record("1", "a")
+    assert read(tmp_path, {"text": "Q: a\nA: b", "instruction": "a", "output": "b "}).text == "Q: a\nA: b"
+    assert read(tmp_path, {"text": "a", "image": "a.png", "output": "b"}, label="output").text == "a"
     assert read(tmp_path, {"prompt": "a", "completion": "b"}, text="completion") == Record("1", "b")
     assert read(tmp_path, {"chosen": [USER, REPLY], "messages": [USER]}, text="chosen").parts == CHAT
+    for row in ({"prompt": [USER], "chosen": [REPLY]}, {"conversations": SHAREGPT[:1], "chosen": SHAREGPT[1]}):
+        assert read(tmp_path, row | {"rejected": "no"}, text="chosen").parts == PARTS[2]
 
 
 def test_tables_hold_parts(tmp_path):
@@ -103,7 +109,25 @@ def test_the_hash_tells_parts_apart_and_is_unchanged_for_plain_text():
         ({"messages": [SYSTEM | {"content": "\ud800"}, USER]}, "surrogate"),
         ({"prompt": "a", "completion": [REPLY]}, "both as text"),
         ({"prompt": str([USER]), "completion": str([REPLY])}, "'prompt': is text, and not valid JSON"),
-        ({"prompt": "a"}, "no 'text' field"),
+        ({"title": "a"}, "no 'text' field"),
+        ({"prompt": "a"}, "learn from 'prompt'"),
+        ({"conversations": [USER], "chosen": REPLY, "rejected": REPLY}, "learn from 'chosen'.*--text-field"),
+        ({"prompt": "a", "chosen": "b", "rejected": "c"}, "learn from 'chosen'"),
+        ({"instruction": "a", "input": "", "output": "b"}, "learn from 'instruction'"),
+        ({"text": "a or b?", "output": "b"}, "learn from 'output'"),
+        ({"text": "a title", "messages": [USER, REPLY]}, "learn from 'messages'"),
+        ({"prompt": "another question", "messages": [USER, REPLY]}, "learn from 'prompt'"),
+        ({"conversations": [USER], "messages": [USER, REPLY]}, "learn from 'messages'"),
+        ({"messages": [SYSTEM, USER], "system": "Be long."}, "learn from 'system'"),
+        ({"messages": [USER, REPLY], "images": ["a.png"]}, "learn from 'images'"),
+        ({"messages": [USER, REPLY], "completion_mask": [0, 1]}, "learn from 'completion_mask'"),
+        ({"prompt": "a", "completion": "b", "reasoning": "c"}, "learn from 'reasoning'"),
+        ({"prompt": "a", "completion": "b", "tools": TOOLS}, "learn from 'tools'"),
+        ({"prompt": "a", "completion": "b", "label": False}, "'label' is false"),
+        ({"messages": [USER, REPLY | {"weight": 1}, USER, REPLY | {"weight": 0}]}, "message 4: its 'weight' of 0"),
+        ({"messages": [USER | {"train": True}, REPLY]}, "message 1: its 'train'"),
+        ({"messages": [REPLY | {"content": [{"type": "reasoning", "text": "a"}]}]}, "part 1 of its 'content'"),
+        ({"conversations": [{"from": "function_call", "value": "{}"}]}, "role 'function_call'"),
     ],
 )
 def test_malformed_parts_are_named_with_the_place(tmp_path, row, message):

@@ -47,12 +47,23 @@ def dedup(
     text_field: TextField = "text",
     id_field: IdField = "id",
     encoding: Encoding = "utf-8",
+    ignore_field: Annotated[
+        list[str] | None, Option(help="A field in which duplicates may differ, as they may in ids, dates and sources.")
+    ] = None,
 ) -> None:
     """Remove copies and near-duplicates, keeping the first of each."""
-    arguments = dict(locals())
     from fourworld._audit.api.corpora import dedup
     from fourworld._audit.cli.display.terminal import say, warning_of_skipped
 
     with warning_of_skipped():
-        kept = dedup(**arguments)
+        kept = dedup(
+            corpus=corpus,
+            out=out,
+            threshold=threshold,
+            tokenizer=tokenizer,
+            text_field=text_field,
+            id_field=id_field,
+            encoding=encoding,
+            ignore_fields=ignore_field or (),
+        )
     say(f"{kept} records are kept. Written to {out}.")
