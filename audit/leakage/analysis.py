@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
-from fourworld._audit.calibrators.learned import ABLATIONS, CONDITIONS, Learner, group_importance, out_of_fold
+from fourworld._audit.calibrators.learned import ABLATIONS, Learner, group_importance, out_of_fold
 from fourworld._audit.calibrators.tails import Values
-from fourworld._audit.leakage.attacks import CORRECTNESS, LABEL_ONLY, QUANTILE, catalogue_of, is_classifier, label_only
+from fourworld._audit.leakage.attacks import FOLDED
+from fourworld._audit.leakage.conclusion import finding_of, gate_of, strength_of
+from fourworld._audit.leakage.directions import oriented
+from fourworld._audit.leakage.doubts import blind_spots, doubts
 from fourworld._audit.leakage.manifest import LeakageManifest
-from fourworld._audit.leakage.quantiles import quantile_score, regressed_score
+from fourworld._audit.leakage.measurements import Measurements, measurements_of
 from fourworld._audit.leakage.results import (
     MIN_SIDE,
     Attack,
@@ -21,42 +23,16 @@ from fourworld._audit.leakage.results import (
     ScoredRecord,
 )
 from fourworld._audit.leakage.risk import risks
-from fourworld._audit.leakage.sides import Sides
+from fourworld._audit.leakage.sides import CHANCE, Sides
 from fourworld._audit.metrics.bootstrap import Estimate, Resamples
 from fourworld._audit.metrics.epsilon import EpsilonBound, epsilon_bound
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.scores.memorisation import MIN_GAP, MIN_SHADOW_GAP, too_little
-from fourworld._audit.scores.readers import LogitReader, Subject, TokenReader
 from fourworld._families.files import file_sha256
-from fourworld._shadows.observations import Arrays
 
 MOST_EXPOSED, SHOWN_CHARACTERS = 20, 300
-BASELINE_AUC = 0.53  # a warning needs the whole interval above this
-# These learn from the records' membership, and are measured out of fold.
-FOLDED = (*LEARNED, QUANTILE)
-
-
-def _transferred(
-    manifest: LeakageManifest, observations: Mapping[str, Arrays], features: Values
-) -> tuple[dict[str, Values], list[Notice]]:
-    if manifest.shadows_base is None:
-        return {}, []
-    base = observations[manifest.shadows_base]
-
-    def read(key: str, places: tuple[int, ...]) -> Any:
-        return TokenReader([Subject(query=place) for place in places], [observations[key]], base)
-
-    members = [read(shadow.observation, shadow.members) for shadow in manifest.shadows]
-    others = [read(shadow.observation, shadow.nonmembers) for shadow in manifest.shadows]
-    inside = np.hstack([reader.features() for reader in members])
-    outside = np.hstack([reader.features() for reader in others])
-    scores = {
-        f"transfer {name}": learner.fit_predict(inside, outside, features)[0] for name, learner in CONDITIONS.items()
-    }
-    gap = min(float(reader.memorisation().mean()) for reader in members)
-    return scores, too_little(gap, MIN_SHADOW_GAP, "A shadow")
 
 
 def _feature_groups(features: Values, importance: Values, sides: Sides, clusters: np.ndarray) -> Iterator[FeatureGroup]:
@@ -70,49 +46,53 @@ def _feature_groups(features: Values, importance: Values, sides: Sides, clusters
         )
 
 
-def _guards(manifest: LeakageManifest, baseline: Estimate) -> Iterator[Notice]:
-    if baseline.low > BASELINE_AUC:
-        message = (
-            "Members and non-members differ in kind: a classifier that never sees the model tells them apart with an "
-            f"AUC of {baseline.value:.2f}. The attacks may measure that, and not leakage. Draw both at random from one "
-            "source."
-        )
-        yield Notice(kind="distribution-shift", message=message)
-    if count := sum(bool(row.member_relatives) for row in manifest.rows):
-        message = (
-            f"{count} non-members have a copy or relative among the members. They score like members, and so hide "
-            "leakage at low false-positive rates."
-        )
-        yield Notice(kind="related-nonmembers", message=message)
+def _scores(
+    manifest: LeakageManifest, measured: Measurements, sides: Sides, clusters: np.ndarray
+) -> tuple[dict[str, Values], list[FeatureGroup]]:
+    """Of every attack, and what XGBoost reads."""
+    scores = {name: measured.scores[name] for name in manifest.scores if name not in LEARNED}
+    groups: list[FeatureGroup] = []
+    for name in manifest.scores:
+        if name in LEARNED and measured.features is not None:
+            scores[name], importance = out_of_fold(Learner(name), measured.features, sides.members, clusters)
+            if name == "xgboost":
+                groups += _feature_groups(measured.features, importance, sides, clusters)
+    transferred = {name: measured.scores[name] for name in sorted(measured.scores.keys() - scores.keys())}
+    return scores | transferred | {name: np.array(values) for name, values in manifest.own_scores.items()}, groups
 
 
-def _most_exposed(manifest: LeakageManifest, records: Sequence[ScoredRecord], values: Values) -> tuple[Exposed, ...]:
+def _attacks(scores: Mapping[str, Values], sides: Sides, clean: Sides | None) -> list[Attack]:
+    """The strongest first. `clean` lacks the non-members that have a relative among the members."""
+    rivals, attacks = len(scores) * (2 if clean else 1), []
+    for name, values in scores.items():
+        is_folded = name in FOLDED
+        all_records = sides.separation(values, folded=is_folded, rivals=rivals)
+        without_relatives = clean.separation(values, folded=is_folded, rivals=rivals) if clean else None
+        attacks.append(Attack(score=name, all_records=all_records, without_relatives=without_relatives))
+    return sorted(attacks, key=lambda attack: -attack.highest_strength)
+
+
+def _too_little_learned(measured: Measurements, members: np.ndarray) -> Iterator[Notice]:
+    if measured.memorisation is not None and (gap := float(measured.memorisation[members].mean())) > -MIN_GAP:
+        yield from too_little(gap, MIN_GAP, "The model")  # a loss far above the base's is a trace too
+    if measured.shadow_memorisation is not None:
+        yield from too_little(float(measured.shadow_memorisation.min()), MIN_SHADOW_GAP, "A shadow")
+
+
+def _most_exposed(manifest: LeakageManifest, records: Sequence[ScoredRecord], attack: Attack) -> tuple[Exposed, ...]:
     members = np.array([record.member for record in records])
-    places = [place for place in np.argsort(-values, kind="stable") if members[place]][:MOST_EXPOSED]
+    scores = np.array([record.scores[attack.score] for record in records])
+    exposure = oriented(scores)[attack.all_records.direction]
+    places = [place for place in np.argsort(-exposure, kind="stable") if members[place]][:MOST_EXPOSED]
     return tuple(
         Exposed(
             **records[place].model_dump(include={"id", "label", "risk"}),
             text=manifest.rows[place].subject.text[:SHOWN_CHARACTERS],
-            score=values[place],
-            nonmembers_as_high=int((values[~members] >= values[place]).sum()),
+            score=scores[place],
+            nonmembers_as_high=int((exposure[~members] >= exposure[place]).sum()),
         )
         for place in places
     )
-
-
-def _unlearned_scores(manifest: LeakageManifest, reader: LogitReader | TokenReader, model: Arrays) -> dict[str, Values]:
-    catalogue, rows, scores = catalogue_of(manifest.task), manifest.rows, {}
-    for name in manifest.scores:
-        if name in catalogue.functions:
-            scores[name] = reader.score(catalogue.functions[name])[0]
-        elif name == CORRECTNESS:
-            scores[name] = reader.accuracy()[0]
-        elif name == LABEL_ONLY:
-            scores[name] = label_only([row.subject for row in rows], model["logits"])
-        elif name == QUANTILE:
-            regressed = regressed_score(reader, catalogue, has_base=manifest.base is not None)
-            scores[name] = quantile_score(regressed, np.array([row.quantiles for row in rows]))
-    return scores
 
 
 def _class_name(manifest: LeakageManifest, label: int) -> str:
@@ -134,25 +114,29 @@ def _records(manifest: LeakageManifest, scores: Mapping[str, Values], members: n
 
 
 def _classes(
-    manifest: LeakageManifest, sides: Sides, is_correct: Values, values: Values, *, folded: bool
+    manifest: LeakageManifest, sides: Sides, is_correct: Values, scores: Mapping[str, Values], strongest: str
 ) -> list[ClassLeakage]:
-    """By the attack that is strongest overall. Each class's own best would be flattered by the choice."""
+    """By the attack that is strongest overall. The intervals allow for its choice, and for the number of classes."""
     labels, classes = np.array([row.subject.label for row in manifest.rows]), []
+    rivals = len(scores) * len(np.unique(labels))
     for label in np.unique(labels).tolist():
         places = np.flatnonzero(labels == label)
         of_class = sides.within(places)
         members, others = int(of_class.members.sum()), int(of_class.others.sum())
         is_measured = min(members, others) >= MIN_SIDE
+        values, is_folded = scores[strongest][places], strongest in FOLDED
+        separation = of_class.separation(values, folded=is_folded, rivals=rivals) if is_measured else None
         classes.append(
             ClassLeakage(
                 name=_class_name(manifest, label),
                 members=members,
                 nonmembers=others,
                 accuracy=of_class.accuracy(is_correct[places]) if is_measured else None,
-                auc=of_class.auc(values[places], folded=folded) if is_measured else None,
+                auc=separation.auc if separation else None,
+                strength=separation.strength if separation else None,
             )
         )
-    return sorted(classes, key=lambda one: -one.auc.value if one.auc else math.inf)
+    return sorted(classes, key=lambda one: -one.strength.value if one.strength else math.inf)
 
 
 def _epsilon(
@@ -160,8 +144,13 @@ def _epsilon(
 ) -> tuple[EpsilonBound | None, list[Notice]]:
     if manifest.delta is None:
         return None, []
-    blind = {name: values for name, values in scores.items() if name not in FOLDED}
-    if baseline.low > 0.5:
+    blind = {
+        name if direction == "high" else f"{name}, {direction}": values
+        for name in scores
+        if name not in FOLDED
+        for direction, values in oriented(scores[name]).items()
+    }
+    if baseline.low > CHANCE:
         reason = "the records alone tell members from non-members, so membership does not look random"
     elif not blind:
         reason = "every attack that was run learns from the records' membership. Add the score loss"
@@ -172,62 +161,45 @@ def _epsilon(
 
 def analyse(folder: RunFolder) -> LeakageResult:
     manifest = folder.read(LeakageManifest)
-    rows, observations = manifest.rows, folder.observations(manifest)
+    rows, measured = manifest.rows, measurements_of(manifest, folder.observations(manifest))
     members, clusters = np.array([row.member for row in rows]), np.array([row.family for row in rows])
     weights = Resamples.draw(1, clusters).targets
     unrelated = np.array([not (row.member or row.member_relatives) for row in rows])
-    sides, clean = Sides(members, ~members, weights), Sides(members, unrelated, weights)
-    reports_clean = len(set(clusters[unrelated])) >= MIN_SIDE and unrelated.sum() < sides.others.sum()
+    sides, unrelated_families = Sides(members, ~members, weights), len(set(clusters[unrelated]))
+    reports_clean = unrelated_families >= MIN_SIDE and unrelated.sum() < sides.others.sum()
 
-    model, base = observations[manifest.model], observations[manifest.base] if manifest.base else None
-    reader = catalogue_of(manifest.task).reader([row.subject for row in rows], [model], base)
-    scores = _unlearned_scores(manifest, reader, model)
-    gaps = reader.memorisation()
-    notices = [] if gaps is None else too_little(float(gaps[0, members].mean()), MIN_GAP, "The model")
-    groups: list[FeatureGroup] = []
-    learned = [name for name in manifest.scores if name in LEARNED]
-    if learned and (features := reader.features()) is not None:
-        for name in learned:
-            scores[name], importance = out_of_fold(Learner(name), features[0], members, clusters)
-            if name == "xgboost":
-                groups += _feature_groups(features[0], importance, sides, clusters)
-        transferred, of_shadows = _transferred(manifest, observations, features[0])
-        scores |= transferred
-        notices += of_shadows
-    scores |= {name: np.array(values) for name, values in manifest.own_scores.items()}
-
-    attacks = [
-        Attack(
-            score=name,
-            all_records=sides.separation(values, folded=name in FOLDED),
-            without_relatives=clean.separation(values, folded=name in FOLDED) if reports_clean else None,
-        )
-        for name, values in scores.items()
-    ]
-    attacks.sort(key=lambda attack: -attack.highest_auc)
-    strongest = attacks[0].score
+    scores, groups = _scores(manifest, measured, sides, clusters)
+    attacks = _attacks(scores, sides, Sides(members, unrelated, weights) if reports_clean else None)
     baseline = sides.auc(np.array([row.baseline for row in rows]), folded=True)
     epsilon, of_epsilon = _epsilon(manifest, scores, members, baseline)
     records = _records(manifest, scores, members)
     accuracy, classes = None, []
-    if is_classifier(manifest.task):
-        is_correct = reader.accuracy()[0]
-        accuracy = sides.accuracy(is_correct)
-        classes = _classes(manifest, sides, is_correct, scores[strongest], folded=strongest in FOLDED)
+    if measured.is_correct is not None:
+        accuracy = sides.accuracy(measured.is_correct)
+        classes = _classes(manifest, sides, measured.is_correct, scores, attacks[0].score)
+
+    strength, limit = strength_of(attacks), manifest.fail_above
+    blind = list(blind_spots(scores, unrelated_families))
+    gate = None if limit is None else gate_of(limit, strength, baseline, classes, is_blind=bool(blind))
+    notices = [*blind, *_too_little_learned(measured, members), *doubts(manifest, attacks, baseline), *of_epsilon]
     return LeakageResult(
         task=manifest.task,
-        shadows=len(manifest.shadows),
-        warnings=(*notices, *_guards(manifest, baseline), *of_epsilon, *manifest.warnings),
+        shadows=0 if measured.shadow_memorisation is None else len(measured.shadow_memorisation),
+        warnings=(*notices, *manifest.warnings),
         attacks=tuple(attacks),
+        strength=strength,
+        finding=finding_of(strength, baseline, classes, is_blind=bool(blind)),
         baseline=baseline,
-        fail_above=manifest.fail_above,
-        failed=manifest.fail_above is not None and attacks[0].highest_auc > manifest.fail_above,
-        most_exposed=_most_exposed(manifest, records, scores[strongest]),
-        memorisation={} if gaps is None else sides.means(gaps[0]),
+        fail_above=limit,
+        gate=gate,
+        failed=gate not in (None, "passes"),
+        most_exposed=_most_exposed(manifest, records, attacks[0]),
+        memorisation={} if measured.memorisation is None else sides.means(measured.memorisation),
         features=tuple(groups),
         accuracy=accuracy,
         classes=tuple(classes),
         epsilon=epsilon,
+        keeps_text=manifest.keeps_text,
         own_scores=tuple(manifest.own_scores),
         records=records,
         exhibits=manifest.exhibits,

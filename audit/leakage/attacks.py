@@ -5,13 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from fourworld._audit.calibrators.tails import Values
-from fourworld._audit.scores.catalogue import OF_CLASSIFIERS, Catalogue
+from fourworld._audit.scores.catalogue import LEARNED, OF_CLASSIFIERS, Catalogue
 from fourworld._audit.scores.readers import LogitReader, Subject
 from fourworld._audit.tasks import TASKS, task_named
 from fourworld._families.errors import InputError
 
 ANY_CLASSIFIER = "classifier"  # the task of a model that is known only by its probabilities
 CORRECTNESS, LABEL_ONLY, QUANTILE = "correctness", "label_only", "quantile"
+FOLDED = (*LEARNED, QUANTILE)  # they learn from the records' membership, and are measured out of fold
 COSTLY = ("lowercase", LABEL_ONLY)  # they take further passes of a network, so they must be asked for
 
 

@@ -35,7 +35,8 @@ class LeakageManifest(Manifest):
     classes: tuple[str, ...] = ()  # their names; the first release stored none
     own_scores: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # what the user's functions gave each row
     delta: float | None = None  # of the bound on ε, which is given only where the user says that membership was random
-    model: str
+    keeps_text: bool  # and the models' answers, from which it can be read back
+    model: str  # the key of its answers, or else of the measurements that were taken from them
     base: str | None
     shadows: tuple[TransferShadow, ...] = ()
     shadows_base: str | None = None  # the base model on the shadows' records

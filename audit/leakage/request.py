@@ -1,6 +1,6 @@
 """What the caller of `leakage` gave."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self, TypeVar
@@ -103,24 +103,41 @@ class Request:
         """Before any model is opened."""
         self.check_count((file, Collection(file, self.fields, is_corpus=False)) for file in self.files.values())
 
-    def drawn(self, count: int, role: str) -> list[int]:
-        """The places of the records that are tested, among so many of one side."""
-        if self.sample is None or count <= self.sample:
-            return list(range(count))
-        return sorted(generator(self.seed, "sample", role).choice(count, self.sample, replace=False).tolist())
+    def drawn(
+        self, counts: Sequence[int], contents: Sequence[Iterable[Hashable]]
+    ) -> tuple[list[list[int]], list[Notice]]:
+        """The places of the members and of the non-members that are tested, and what was left out.
 
-    def joined(self, by_role: Mapping[str, Sequence[T]]) -> tuple[list[T], list[bool], list[Notice]]:
-        """The members that are tested, then the non-members; which is which; and what was left out."""
-        members, others = ([by_role[role][place] for place in self.drawn(len(by_role[role]), role)] for role in SIDES)
-        notices = self.sampling_notices([len(by_role[role]) for role in SIDES])
-        return members + others, [True] * len(members) + [False] * len(others), notices
-
-    def sampling_notices(self, counts: Sequence[int]) -> list[Notice]:
+        `contents` are equal for copies. A sample would seldom hold both of two, so copies are set aside first.
+        """
         if self.sample is None or max(counts) <= self.sample:
-            return []
-        members, others = (f"{min(count, self.sample):,} of {count:,}" for count in counts)
+            return [list(range(count)) for count in counts], []
+        trained = set(contents[0])
+        unseen = [place for place, content in enumerate(contents[1]) if content not in trained]
+        copies = counts[1] - len(unseen)
+        if copies and len(unseen) < MIN_SIDE:
+            raise InputError(
+                f"--nonmembers: {copies:,} of its {counts[1]:,} records are also members. Give {MIN_SIDE} or more that "
+                "the model was not trained on."
+            )
+        sides = [list(range(counts[0])), unseen]
+        for number, (role, places) in enumerate(zip(SIDES, sides, strict=True)):
+            if len(places) > self.sample:
+                sides[number] = sorted(
+                    generator(self.seed, "sample", role).choice(places, self.sample, replace=False).tolist()
+                )
+        members, others = (f"{len(places):,} of {count:,}" for places, count in zip(sides, counts, strict=True))
         message = (
-            f"A random sample was tested: {members} members and {others} non-members, with seed {self.seed}. Copies "
-            "and relatives were sought only within it."
+            f"A random sample was tested: {members} members and {others} non-members, with seed {self.seed}. "
+            f"{copies:,} non-members are copies of members, and were left out. Relatives were sought only within it."
         )
-        return [Notice(kind="records-sampled", message=message)]
+        return sides, [Notice(kind="records-sampled", message=message)]
+
+    def joined(
+        self, by_role: Mapping[str, Sequence[T]], content: Callable[[T], Hashable]
+    ) -> tuple[list[T], list[bool], list[Notice]]:
+        """The members that are tested, then the non-members; which is which; and what was left out."""
+        sides = [by_role[role] for role in SIDES]
+        places, notices = self.drawn([len(side) for side in sides], [map(content, side) for side in sides])
+        members, others = ([side[place] for place in drawn] for side, drawn in zip(sides, places, strict=True))
+        return members + others, [True] * len(members) + [False] * len(others), notices

@@ -8,6 +8,7 @@ import numpy as np
 from fourworld._audit.leakage.attacks import QUANTILE, attacks_on, catalogue_of, task_names
 from fourworld._audit.leakage.guards import baseline, related
 from fourworld._audit.leakage.manifest import Row
+from fourworld._audit.leakage.measurements import TRANSFER
 from fourworld._audit.leakage.quantiles import fit_quantiles, record_features, regressed_score
 from fourworld._audit.leakage.results import MIN_SIDE, RECORD_COLUMNS
 from fourworld._audit.leakage.samples.base import Sample
@@ -57,7 +58,7 @@ def check_own_scores(own_scores: Mapping[str, Any]) -> None:
         raise InputError('`own_scores` must be a dict of functions by name, such as {"mine": function}.')
     taken = {*RECORD_COLUMNS, *(name for task in task_names() for name in attacks_on(task))}
     for name in own_scores:
-        if not isinstance(name, str) or name in taken or name.startswith("transfer "):
+        if not isinstance(name, str) or name in taken or name.startswith(TRANSFER):
             raise InputError(f"own_scores: {name!r} is no free name for a column of scores.csv. Choose another.")
 
 

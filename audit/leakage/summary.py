@@ -2,25 +2,29 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-
-from scipy.special import ndtri
 
 from fourworld._audit.findings.notebook import summary_html
 from fourworld._audit.findings.text import number_with_interval, percent, percent_with_interval
-from fourworld._audit.metrics.bootstrap import TAIL, Estimate
+from fourworld._audit.leakage.conclusion import classes_over, is_confounded
+from fourworld._audit.leakage.directions import Direction
+from fourworld._audit.leakage.doubts import BLIND_KINDS, REVERSED
+from fourworld._audit.leakage.results import Finding, Gate, LeakageResult
+from fourworld._audit.leakage.sides import CHANCE
+from fourworld._audit.metrics.bootstrap import Estimate
 from fourworld._audit.metrics.separation import FPRS
-
-if TYPE_CHECKING:
-    from fourworld._audit.leakage.results import LeakageResult, Separation
-
-Finding = Literal["leaks", "unclear", "not-shown"]
 
 FINDINGS: dict[Finding, str] = {
     "leaks": "The model gives away which records it was trained on.",
     "unclear": "This test cannot tell how much the model leaks.",
     "not-shown": "No leak was shown.",
 }
+GATES: dict[Gate, str] = {
+    "passes": "The model passes {limit}.",
+    "fails": "The model fails {limit}.",
+    "no-clear-pass": "Against {limit}, that is no clear pass.",
+}
+MEMBERS_SCORE: dict[Direction, str] = {"high": "high", "low": "low", "extreme": "at both ends", "middling": "midway"}
+HEADLINE_WARNINGS = (*BLIND_KINDS, REVERSED.kind)
 SHOWN_CHARACTERS = 60  # of a class's name
 FALSE_ALARMS = {"0.01": "1 in 100", "0.1": "1 in 10"}  # the first that the non-members allow is quoted
 
@@ -42,59 +46,45 @@ def _with_range(auc: Estimate) -> str:
     return f"{times_in_100(auc.value)} times in 100 (perhaps {times_in_100(auc.low)} to {times_in_100(auc.high)})"
 
 
-def _separations(result: "LeakageResult") -> list["Separation"]:
-    return [part for attack in result.attacks for part in (attack.all_records, attack.without_relatives) if part]
+def _class_caveats(result: LeakageResult) -> Iterator[str]:
+    """On one class that decides the finding or the limit where the whole does not, or that clearly leaks more."""
+    limit, whole = result.fail_above, result.strength
+    worse = list(classes_over(limit, result.classes)) if limit is not None and whole.value <= limit else []
+    worse += classes_over(CHANCE, result.classes) if whole.low <= CHANCE else []
+    worse += [one for one in result.classes if one.strength and one.strength.low > whole.value]
+    if worse and (strength := worse[0].strength):
+        name = worse[0].name[:SHOWN_CHARACTERS]
+        yield f"The class “{name}” leaks more than the whole: there it is {_with_range(strength)}."
 
 
-def _beats_chance(result: "LeakageResult") -> bool:
-    """The best of many attacks is lucky, so each interval is widened for their number."""
-    parts = _separations(result)
-    widening = ndtri(TAIL / len(parts)) / ndtri(TAIL)
-    return any(part.auc.value - widening * (part.auc.value - part.auc.low) > 0.5 for part in parts)
-
-
-def _is_confounded(result: "LeakageResult") -> bool:
-    """Whether the difference between the two sets could explain the strongest attack."""
-    best, baseline = result.attacks[0].all_records.auc, result.baseline
-    if baseline.low > 0.5:
-        return baseline.value >= best.low
-    return best.low > 0.5 and baseline.value >= best.value
-
-
-def _caveats(result: "LeakageResult") -> Iterator[str]:
-    best, limit = result.attacks[0], result.fail_above
-    highest = max(part.auc.high for part in _separations(result))
-    if limit is not None and not result.failed and highest > limit:
-        yield f"With so few records the true figure may be as high as {times_in_100(highest)}, which is over the limit."
-    for worst in result.classes[:1]:
-        if worst.auc and worst.auc.low > 0.5:
-            is_over_the_limit = limit is not None and not result.failed and worst.auc.value > limit
-            if is_over_the_limit or worst.auc.low > best.all_records.auc.value:
-                name = worst.name[:SHOWN_CHARACTERS]
-                yield f"The class “{name}” leaks more than the whole: there it is {_with_range(worst.auc)}."
-    if _is_confounded(result) or result.baseline.low > 0.5:
-        how = "better than every attack" if result.baseline.value > best.highest_auc else "better than chance"
+def _caveats(result: LeakageResult) -> Iterator[str]:
+    best, strength, limit = result.attacks[0], result.strength, result.fail_above
+    yield from (warning.message for warning in result.warnings if warning.kind in HEADLINE_WARNINGS)
+    if limit is not None and result.gate == "no-clear-pass" and strength.high > limit:
+        highest = times_in_100(strength.high)
+        yield f"With so few records the true figure may be as high as {highest}, which is over the limit."
+    yield from _class_caveats(result)
+    if is_confounded(strength, result.baseline) or result.baseline.low > CHANCE:
+        how = "better than every attack" if result.baseline.value > strength.value else "better than chance"
         yield (
             f"A guesser that never sees the model is right {_with_range(result.baseline)}, which is {how}. The "
             "attacks may be measuring a difference between the two sets of records, and not the model."
         )
-    if best.without_relatives and best.without_relatives.auc.value > best.all_records.auc.value + 0.01:
+    if strength.value > best.all_records.strength.value + 0.01:
         yield (
-            "Some non-members are near-duplicates of members, which hides leakage. Without them the attack is right "
-            f"{_with_range(best.without_relatives.auc)}."
+            "Some non-members are near-duplicates of members, which hides leakage, so that figure leaves them out. "
+            f"With them it is {_with_range(best.all_records.strength)}."
         )
 
 
-def _against_the_limit(result: "LeakageResult", *, has_caveats: bool) -> str:
-    if result.fail_above is None:
+def _against_the_limit(result: LeakageResult) -> str:
+    if result.fail_above is None or result.gate is None:
         return ""
     limit = f"the limit of {result.fail_above:g}, or {100 * result.fail_above:g} in 100"
-    if result.failed:
-        return f" The model fails {limit}."
-    return f" That is within {limit}, but it is no clear pass." if has_caveats else f" The model passes {limit}."
+    return " " + GATES[result.gate].format(limit=limit)
 
 
-def _details(result: "LeakageResult") -> Iterator[str]:
+def _details(result: LeakageResult) -> Iterator[str]:
     for fpr, alarms in FALSE_ALARMS.items():
         if tpr := result.attacks[0].all_records.tpr[fpr]:
             yield (
@@ -122,28 +112,27 @@ def _details(result: "LeakageResult") -> Iterator[str]:
         )
 
 
-def summary_of(result: "LeakageResult") -> Summary:
-    finding: Finding = "unclear" if _is_confounded(result) else "leaks" if _beats_chance(result) else "not-shown"
-    caveats, count = tuple(_caveats(result)), len(result.attacks)
+def summary_of(result: LeakageResult) -> Summary:
+    count = len(result.attacks)
     attack = f"the strongest of {count} attacks" if count > 1 else "the attack"
     headline = (
-        f"{FINDINGS[finding]} Shown one member and one non-member, {attack} picks the member "
-        f"{_with_range(result.attacks[0].all_records.auc)}, where a coin would get 50."
+        f"{FINDINGS[result.finding]} Shown one member and one non-member, {attack} picks the member "
+        f"{_with_range(result.strength)}, where a coin would get 50.{_against_the_limit(result)}"
     )
-    headline += _against_the_limit(result, has_caveats=bool(caveats))
-    return Summary(finding, headline, caveats, tuple(_details(result)))
+    return Summary(result.finding, headline, tuple(_caveats(result)), tuple(_details(result)))
 
 
-def attack_table(result: "LeakageResult") -> tuple[list[str], list[list[str]]]:
+def attack_table(result: LeakageResult) -> tuple[list[str], list[list[str]]]:
     """A header, and a row for each attack."""
     rows = []
     for attack in result.attacks:
-        rates = (percent_with_interval(tpr) if tpr else "beyond n" for tpr in attack.all_records.tpr.values())
-        rows.append([attack.score, number_with_interval(attack.all_records.auc), *rates])
-    return ["score", "AUC", *(f"TPR at {percent(fpr)} FPR" for fpr in FPRS)], rows
+        part = attack.all_records
+        rates = (percent_with_interval(tpr) if tpr else "beyond n" for tpr in part.tpr.values())
+        rows.append([attack.score, MEMBERS_SCORE[part.direction], number_with_interval(part.strength), *rates])
+    return ["score", "members score", "AUC that way", *(f"TPR at {percent(fpr)} FPR" for fpr in FPRS)], rows
 
 
-def notebook_html(result: "LeakageResult") -> str:
+def notebook_html(result: LeakageResult) -> str:
     summary, (header, rows) = summary_of(result), attack_table(result)
     lead = " ".join([summary.headline, *summary.caveats, *summary.details])
     return summary_html(lead, [dict(zip(header, row, strict=True)) for row in rows], result.warnings)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ from fourworld._audit.leakage.analysis import analyse
 from fourworld._audit.leakage.manifest import LeakageManifest, Row, TransferShadow
 from fourworld._audit.leakage.parts import run_in_parts
 from fourworld._audit.leakage.preview import preview_leakage
+from fourworld._audit.leakage.redaction import answer_store, leaving_no_answers, without_text
 from fourworld._audit.leakage.request import Request
 from fourworld._audit.leakage.results import LeakageResult
 from fourworld._audit.leakage.rows import check_own_scores, own_values, rows_of, with_quantiles
@@ -21,7 +23,7 @@ from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.runs.preview import Preview
-from fourworld._audit.runs.runner import Runner, open_store
+from fourworld._audit.runs.runner import Runner
 from fourworld._audit.scores.classifier import ClassifierScore
 from fourworld._audit.scores.text import Score
 from fourworld._families.errors import InputError
@@ -30,6 +32,7 @@ from fourworld._families.records.memory import Records
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.executors import Executor, Progress
 from fourworld._shadows.jobs import Job
+from fourworld._shadows.observations import Arrays
 
 NO_PROBE = "The score probe cannot be given, since the model is not built as its base is. Check --base."
 
@@ -63,9 +66,13 @@ def leakage(
     allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
+    show_text: bool = False,
     progress: Progress | None = None,
 ) -> LeakageResult:
-    """Run every attack that fits the model, and write the report to `out`. `failed` means an AUC over `fail_above`.
+    """Run every attack that fits the model, and write the report to `out`.
+
+    `failed` means that the model was not shown to stay within `fail_above`. Only with `show_text` does the folder
+    hold the records' text, and the model's answers.
 
     `model` is a folder or a name, a loaded torch module, or a classifier with `predict_proba`, whose members and
     non-members are (X, y) pairs. With no model, they are tables of labels and probabilities.
@@ -73,9 +80,16 @@ def leakage(
     given = dict(locals())
     check_own_scores(own_scores or {})
     with _prepared(given) as run, run.folder.locked():
-        runner = Runner(run.executor, open_store(run.folder, None, 0), progress)
-        manifest = _observed(run, runner, own_scores or {}, fail_above, delta if random_membership else None)
-        run.folder.write(manifest)
+        folder, store = run.folder, answer_store(run.folder, keeps_text=show_text)
+        runner, stated_delta = Runner(run.executor, store, progress), delta if random_membership else None
+        observe = partial(_observed, run, runner, own_scores or {}, fail_above, stated_delta)
+        if show_text:
+            manifest, answers = observe()
+            folder.write(manifest.model_copy(update={"observations": folder.collect(store, answers)}))
+        else:
+            with leaving_no_answers(folder):
+                manifest, answers = observe()
+                folder.write(without_text(manifest, answers, folder))
         return analyse(run.folder)
 
 
@@ -105,10 +119,12 @@ def plan_leakage(
     allow_pickle: bool = False,
     device: str = "auto",
     jobs: int | None = None,
+    show_text: bool = False,
 ) -> Preview:
     """What `leakage` would cost and could show. Times the model on a few records, and stores nothing."""
     with _prepared(dict(locals())) as run:
-        return preview_leakage(run.sample, run.rows, run.transfer, run.executor, run.folder.store)
+        store = answer_store(run.folder, keeps_text=show_text)
+        return preview_leakage(run.sample, run.rows, run.transfer, run.executor, store)
 
 
 @dataclass(frozen=True)
@@ -146,7 +162,8 @@ def _prepared(given: Mapping[str, Any]) -> Iterator[_Run]:
 
 def _observed(
     run: _Run, runner: Runner, own_scores: Mapping[str, Any], fail_above: float | None, delta: float | None
-) -> LeakageManifest:
+) -> tuple[LeakageManifest, dict[str, Arrays]]:
+    """The manifest, which lists no observation yet, and the models' answers by key."""
     sample, store = run.sample, runner.store
     scores, exhibits, notices = list(sample.scores), list(sample.exhibits), list(sample.notices)
     if isinstance(sample.model, Direct):
@@ -159,18 +176,19 @@ def _observed(
     work = [*sample.jobs, *run.transfer]
     run_in_parts(work, runner)
 
-    of_model = store.observation(model_key)
-    of_base = store.observation(sample.base.key) if sample.base else None
+    observations = {key: store.observation(key) for key in (model_key, *(job.key for job in work))}
+    of_model = observations[model_key]
+    of_base = observations[sample.base.key] if sample.base else None
     if "probe" in scores and "layer_probe" not in of_model:
         if scores == ["probe"]:
             raise InputError(NO_PROBE)
         scores.remove("probe")
         notices.append(Notice(kind="weights-not-read", message=NO_PROBE))
-    return LeakageManifest(
+    manifest = LeakageManifest(
         versions=versions(),
         exhibits=tuple(exhibits),
         warnings=tuple(notices),
-        observations=run.folder.collect(store, [model_key, *(job.key for job in work)]),
+        observations={},
         task=sample.task,
         scores=tuple(scores),
         fail_above=fail_above,
@@ -178,8 +196,10 @@ def _observed(
         classes=sample.classes,
         own_scores=own_values(own_scores, sample, of_model, of_base),
         delta=delta,
+        keeps_text=True,
         model=model_key,
         base=sample.base.key if sample.base else None,
         shadows=tuple(run.shadows),
         shadows_base=run.transfer[-1].key if run.transfer else None,
     )
+    return manifest, observations

@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fourworld._audit.findings.text import csv_text
+from fourworld._audit.leakage.directions import oriented
 from fourworld._audit.leakage.results import MIN_SIDE, LeakageResult
-from fourworld._audit.leakage.summary import summary_of, times_in_100
+from fourworld._audit.leakage.summary import MEMBERS_SCORE, summary_of, times_in_100
 from fourworld._audit.report.pages import render
 from fourworld._audit.report.plots import blank, data_uri, draw_roc, log_axes, saved
 
@@ -18,8 +19,10 @@ def _plots(result: LeakageResult) -> Iterator[tuple[str, Figure]]:
     members = np.array([record.member for record in result.records])
     figure, axes = blank()
     for attack, line in zip(result.attacks, LINES, strict=False):
-        values = np.array([record.scores[attack.score] for record in result.records])
-        draw_roc(axes, values[members], values[~members], label=attack.score, linestyle=line)
+        direction = attack.all_records.direction
+        values = oriented(np.array([record.scores[attack.score] for record in result.records]))[direction]
+        label = attack.score if direction == "high" else f"{attack.score}, {MEMBERS_SCORE[direction]}"
+        draw_roc(axes, values[members], values[~members], label=label, linestyle=line)
     log_axes(axes, 1 / (~members).sum())
     yield "roc", figure
 
@@ -27,7 +30,7 @@ def _plots(result: LeakageResult) -> Iterator[tuple[str, Figure]]:
 def leakage_files(result: LeakageResult) -> dict[str, bytes]:
     plots = saved(_plots(result))
     values = {"summary": summary_of(result), "times_in_100": times_in_100, "min_side": MIN_SIDE}
-    page = render("leakage.html", result=result, roc=data_uri(plots["roc.svg"]), **values)
+    page = render("leakage.html", result=result, roc=data_uri(plots["roc.svg"]), members_score=MEMBERS_SCORE, **values)
     return {
         "report.json": result.model_dump_json().encode(),
         "report.html": page.encode(),

@@ -1,7 +1,11 @@
 """What the manifest of a measurement of leakage must satisfy."""
 
-from fourworld._audit.leakage.attacks import LABEL_ONLY, QUANTILE, attacks_on, task_names
+import numpy as np
+
+from fourworld._audit.leakage.attacks import LABEL_ONLY, QUANTILE, attacks_on, is_classifier, task_names
 from fourworld._audit.leakage.manifest import LeakageManifest
+from fourworld._audit.leakage.measurements import TRANSFER, Measurements
+from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.verification.consistency import (
     Observations,
     check_labels,
@@ -14,6 +18,36 @@ from fourworld._audit.verification.consistency import (
 from fourworld._audit.verification.studies import queries_of
 
 
+def _check_answers(manifest: LeakageManifest, observations: Observations) -> None:
+    model, subjects = observations[manifest.model], [row.subject for row in manifest.rows]
+    is_probed = "layer_probe" in model
+    require(is_probed == ("probe" in manifest.scores), "scores", "they do not fit what was read of the weights")
+    check_queries(queries_of(subjects), model, "rows")
+    check_labels((subject.label for subject in subjects), model, "rows")
+    for subject in subjects:
+        require(bool(subject.views) == (LABEL_ONLY in manifest.scores), "rows", "they do not fit the scores")
+    require_distinct((shadow.observation for shadow in manifest.shadows), "shadows")
+    for shadow in manifest.shadows:
+        places = [*shadow.members, *shadow.nonmembers]
+        require_distinct(places, "shadows")
+        require(set(places) <= set(range(query_count(observations[shadow.observation]))), "shadows", "no such query")
+
+
+def _check_measurements(manifest: LeakageManifest, measured: Measurements) -> None:
+    rows, stored = manifest.rows, {name for name in measured.scores if not name.startswith(TRANSFER)}
+    require(stored == set(manifest.scores) - set(LEARNED), "scores", "they are not those that were measured")
+    require(
+        (measured.features is not None) == (stored != set(manifest.scores)), "scores", "they do not fit the features"
+    )
+    require((measured.is_correct is not None) == is_classifier(manifest.task), "task", "does not fit the measurements")
+    require([row.subject.query for row in rows] == list(range(len(rows))), "rows", "they are out of order")
+    for values in (*measured.scores.values(), measured.is_correct, measured.memorisation, measured.features):
+        if values is not None:
+            require(len(values) == len(rows) and np.isfinite(values).all(), "rows", "they are not those measured")
+    possible = range(len(manifest.classes)) if is_classifier(manifest.task) else [None]
+    require(all(row.subject.label in possible for row in rows), "rows", "a label is none of the model's classes")
+
+
 def check_leakage(manifest: LeakageManifest, observations: Observations) -> None:
     transferred = [shadow.observation for shadow in manifest.shadows]
     check_observations_are_used(manifest, [manifest.model, manifest.base, manifest.shadows_base, *transferred])
@@ -21,16 +55,15 @@ def check_leakage(manifest: LeakageManifest, observations: Observations) -> None
     require(manifest.task in task_names(), "task", "is unknown")
     known = attacks_on(manifest.task)
     require(manifest.scores and set(manifest.scores) <= set(known), "scores", "one is unknown")
-    is_probed = "layer_probe" in observations[manifest.model]
-    require(is_probed == ("probe" in manifest.scores), "scores", "they do not fit what was read of the weights")
     require(manifest.fail_above is None or 0.5 <= manifest.fail_above <= 1, "fail_above", "is no AUC")
     require(manifest.delta is None or 0 <= manifest.delta < 1, "delta", "is no probability")
     for name, values in manifest.own_scores.items():
         require(name not in known and len(values) == len(manifest.rows), "own_scores", "one does not fit the rows")
 
-    subjects = [row.subject for row in manifest.rows]
-    check_queries(queries_of(subjects), observations[manifest.model], "rows")
-    check_labels((subject.label for subject in subjects), observations[manifest.model], "rows")
+    if manifest.keeps_text:
+        _check_answers(manifest, observations)
+    else:
+        _check_measurements(manifest, Measurements.of(observations[manifest.model]))
     sides = [row.member for row in manifest.rows]
     require(sides == sorted(sides, reverse=True), "rows", "members and non-members are mixed")
     counts = {exhibit.role: exhibit.records or 0 for exhibit in manifest.exhibits}
@@ -42,12 +75,5 @@ def check_leakage(manifest: LeakageManifest, observations: Observations) -> None
     for row in manifest.rows:
         require(0 <= row.baseline <= 1, "rows", "a baseline is no probability")
         require((row.quantiles is not None) == (QUANTILE in manifest.scores), "rows", "they do not fit the scores")
-        require(bool(row.subject.views) == (LABEL_ONLY in manifest.scores), "rows", "they do not fit the scores")
         is_related = all(families.get(name) == row.family and not row.member for name in row.member_relatives)
         require(is_related, "rows", "a non-member's relative is no member of its family")
-
-    require_distinct(transferred, "shadows")
-    for shadow in manifest.shadows:
-        places = [*shadow.members, *shadow.nonmembers]
-        require_distinct(places, "shadows")
-        require(set(places) <= set(range(query_count(observations[shadow.observation]))), "shadows", "no such query")

@@ -1,9 +1,11 @@
 import csv
+import hashlib
 import json
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 from safetensors.torch import save_file
 
 import fourworld
@@ -22,6 +24,7 @@ from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import QuerySet
 from fourworld._shadows.recipe import ImageRecipe, Recipe
+from fourworld._shadows.store import Store
 from fourworld._shadows.tasks import causal_lm, diffusion_lm, text_classifier
 from tests.audit.test_endpoint import serve  # noqa: F401
 
@@ -153,10 +156,44 @@ def test_a_run_in_parts_resumes_and_gives_the_same_scores(leaky, cli, tmp_path, 
     assert status == 0 and "Parts: 12, of which 4 are stored" in out and "80 members" in out and "Time on" in out
     assert not (tmp_path / "manifest.json").exists()
     result = workflow.leakage(**arguments, progress=lambda *counts: told.append(counts))
-    assert told == [(done, 12) for done in range(4, 13)] and len(list(tmp_path.glob("store/*/*"))) == 2
+    assert told == [(done, 12) for done in range(4, 13)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), rel=1e-2, abs=1e-2)
-    monkeypatch.setattr(causal_lm, "observe", None)
-    assert workflow.leakage(**arguments, scores=["min_k_plus_plus", "probe"]).records
+
+
+def openings_in(leaky, folder):
+    """How many members' first words stand in any file."""
+    content = b"".join(path.read_bytes() for path in folder.rglob("*") if path.is_file())
+    return sum(" ".join(record.text.split()[:4]).encode() in content for record in leaky.members)
+
+
+def shapes_in(folder):
+    return {values.shape for path in folder.rglob("*.safetensors") for values in load_file(path).values()}
+
+
+def test_by_default_the_folder_holds_no_text_and_no_value_of_any_token(leaky):
+    assert openings_in(leaky, leaky.arguments["out"]) == 0 and shapes_in(leaky.arguments["out"]) == {(160,)}
+
+
+def test_text_is_kept_on_request_and_a_later_run_removes_it(leaky, tmp_path, monkeypatch):
+    arguments = leaky.arguments | {"out": tmp_path, "scores": ["loss", "zlib"]}
+    shown = fourworld.leakage(**arguments, show_text=True)
+    assert shown.most_exposed[0].text[:12] in (tmp_path / "report.html").read_text() and shown.most_exposed[0].text
+    assert openings_in(leaky, tmp_path) > 70 and fourworld.verify(folder=tmp_path).files
+    with monkeypatch.context() as patch:
+        patch.setattr(causal_lm, "observe", None)  # the kept answers serve other scores too
+        assert workflow.leakage(**arguments | {"scores": ["min_k"]}, show_text=True).records
+    [answers, _] = tmp_path.rglob("*.safetensors")
+    of_another_run = load_file(answers)
+
+    members = [record.text for record in leaky.members]
+    hidden = fourworld.leakage(**arguments | {"members": [{"id": text[:60], "text": text} for text in members]})
+    assert openings_in(leaky, tmp_path) == 0 and shapes_in(tmp_path) == {(160,)} and hidden.attacks == shown.attacks
+    assert hidden.records[0].id == "sha256:" + hashlib.sha256(members[0][:60].strip().encode()).hexdigest()[:16]
+    assert hidden.records[-1].id == "reprint 9" and fourworld.verify(folder=tmp_path).files
+
+    Store(tmp_path / "store").put_observation("0" * 64, of_another_run)
+    with pytest.raises(fourworld.InputError, match="answers from another run"):
+        workflow.leakage(**arguments)
 
 
 def test_a_diffusion_lms_parts_join_to_its_whole_observation(tiny_base, monkeypatch):
@@ -227,7 +264,7 @@ def test_a_model_behind_a_server_gets_the_scores_of_its_outputs(leaky, serve, tm
     result = workflow.leakage(**arguments)
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), abs=1e-3)
     assert leaky.result.records[0].scores.keys() - result.records[0].scores.keys() == {"probe", "min_k_plus_plus"}
-    assert "model-served" in {warning.kind for warning in result.warnings}
+    assert shapes_in(tmp_path) == {(160,)} and "model-served" in {warning.kind for warning in result.warnings}
 
 
 def test_the_report_opens_and_users_text_stays_text(leaky, browser):

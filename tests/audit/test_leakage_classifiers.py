@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 from scipy.sparse import csr_array
-from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder
 import fourworld
 from fourworld import InputError
 from fourworld._audit.leakage import request, workflow
-from fourworld._audit.leakage.samples.probabilities import UNSEEN
+from fourworld._audit.leakage.doubts import REVERSED
 from fourworld._audit.leakage.summary import summary_of
 from fourworld._audit.report.leakage_files import leakage_files
 
@@ -85,10 +85,15 @@ def test_the_folder_verifies_and_keeps_own_scores_and_risks(forest):
     assert flagged[0] <= 0.1 and flagged[1] > 0.2 and "top" in table
 
 
+def test_the_folder_holds_no_answer_from_which_a_row_could_be_solved(forest):
+    [stored] = forest.out.rglob("*.safetensors")
+    assert {values.shape for values in load_file(stored).values()} == {(400,)}
+
+
 def test_it_shows_itself_in_a_notebook_and_users_text_stays_text(forest, browser):
     page = browser.new_page()
     worst = forest.result.classes[0].model_copy(update={"name": HOSTILE})
-    result = forest.result.model_copy(update={"classes": (worst,), "failed": False})
+    result = forest.result.model_copy(update={"classes": (worst,), "strength": forest.result.baseline})
     page.set_content(result._repr_html_())
     assert page.locator("tbody tr").count() == len(result.attacks) == 9
     assert HOSTILE in page.inner_text("p") and not page.locator("img").count()
@@ -220,35 +225,6 @@ def test_a_bad_table_is_refused_with_its_place(measure, tmp_path, table, said):
         measure(members=path, nonmembers=path)
 
 
-def margins(labels, lift, rng):
-    """A table of two classes with one column. The true class's margin is normal, and `lift` is added to it."""
-    right = expit(2 + lift + rng.normal(size=len(labels)))
-    return pd.DataFrame({"label": labels, "p_1": np.where(labels == 1, right, 1 - right)})
-
-
-def test_a_pass_that_the_data_do_not_support_has_its_caveats_in_the_headline(measure):
-    rng, labels = np.random.default_rng(0), np.arange(300) % 2
-    sides = {"members": margins(labels, 0.7 * (labels == 0), rng), "nonmembers": margins(labels, 0, rng)}
-    limit = round(measure(**sides).attacks[0].highest_auc + 0.015, 2)
-    result = measure(**sides, fail_above=limit)
-    summary = summary_of(result)
-    assert not result.failed and "no clear pass" in summary.headline and "passes" not in summary.headline
-    assert "over the limit" in summary.caveats[0] and "class “0” leaks more" in summary.caveats[1]
-
-    labels = np.arange(4000) % 2
-    clean = summary_of(measure(members=margins(labels, 0, rng), nonmembers=margins(labels, 0, rng), fail_above=0.6))
-    assert "passes the limit of 0.6" in clean.headline and not clean.caveats
-
-
-def test_a_guesser_without_the_model_that_beats_every_attack_leaves_the_finding_open(measure):
-    rng, sides = np.random.default_rng(0), {}
-    for role, share in (("members", 0.7), ("nonmembers", 0.3)):
-        labels = (rng.random(300) < share).astype(int)
-        sides[role] = margins(labels, labels, rng)  # one class is easier, and nothing leaks
-    summary = summary_of(measure(**sides))
-    assert summary.finding == "unclear" and "better than every attack" in summary.caveats[-1]
-
-
 def test_the_fullest_first_page_is_one_printed_page(forest, browser):
     from pypdf import PdfReader
 
@@ -258,14 +234,16 @@ def test_the_fullest_first_page_is_one_printed_page(forest, browser):
     best, name = forest.result.attacks[0], "a class with a name of some length " * 9
     parts = {"all_records": estimate(0.57), "without_relatives": estimate(0.59)}
     best = best.model_copy(
-        update={part: best.all_records.model_copy(update={"auc": auc}) for part, auc in parts.items()}
+        update={part: best.all_records.model_copy(update={"strength": auc}) for part, auc in parts.items()}
     )
-    classes = (forest.result.classes[0].model_copy(update={"name": name, "auc": estimate(0.7)}),) * 9
+    classes = (forest.result.classes[0].model_copy(update={"name": name, "strength": estimate(0.7)}),) * 9
     model = forest.result.exhibits[0].model_copy(update={"name": "/a/long/path" * 12})
     exhibits = model, model.model_copy(update={"role": "base model"})
-    changes = {"attacks": (best,), "baseline": estimate(0.6), "failed": False, "classes": classes, "exhibits": exhibits}
-    result = forest.result.model_copy(update=changes | {"warnings": (UNSEEN,)})
+    changes = {"attacks": (best,), "baseline": estimate(0.6), "classes": classes, "exhibits": exhibits}
+    result = forest.result.model_copy(
+        update=changes | {"warnings": (REVERSED,), "strength": estimate(0.59), "gate": "no-clear-pass"}
+    )
     page = browser.new_page()
     page.set_content(leakage_files(result)["report.html"].decode())
-    assert page.locator("#caveats li").count() == 4
+    assert page.locator("#caveats li").count() == 5
     assert "no guarantee" in PdfReader(io.BytesIO(page.pdf(format="Letter"))).pages[0].extract_text()

@@ -2,11 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit
+from scipy.special import expit, ndtri
 from scipy.stats import binom
 
+from fourworld._audit.leakage.conclusion import gate_of
 from fourworld._audit.leakage.quantiles import fit_quantiles, quantile_score
 from fourworld._audit.leakage.risk import risks
+from fourworld._audit.leakage.sides import Sides, best_of
+from fourworld._audit.metrics.bootstrap import Estimate, Resamples
 from fourworld._audit.metrics.epsilon import epsilon_bound, least_epsilon
 
 
@@ -45,15 +48,51 @@ def test_the_best_bound_of_several_attacks_holds_its_level_and_is_near_the_truth
     assert np.median(bounds) >= (0.3 if split == "four fifths" else 0.6) * epsilon
 
 
-def test_a_risk_holds_its_rate_across_many_attacks_and_finds_what_any_one_exposes():
+def test_a_risk_holds_its_rate_across_many_attacks_and_finds_what_any_one_exposes_at_either_end():
     rng, members = np.random.default_rng(0), np.arange(8000) < 4000
     scores = {str(number): rng.normal(size=8000) for number in range(10)} | {"tied": np.zeros(8000)}
     scores["3"][:100] += 6
-    scores["7"][100:200] += 6
+    scores["7"][100:200] -= 6
     risk, exposed_by = risks(scores, members)
     assert 0.045 < (risk[~members] >= 0.95).mean() <= 0.05
     assert (risk[200:4000] >= 0.95).mean() == pytest.approx(0.05, abs=0.015)  # three standard errors
     assert (risk[:200] >= 0.95).mean() > 0.98 and exposed_by[:100].count("3") > 95 < exposed_by[100:200].count("7")
+
+
+def test_a_member_that_scores_low_where_members_score_high_is_at_no_risk():
+    rng, members = np.random.default_rng(0), np.arange(4000) < 2000
+    scores = rng.normal(size=4000) + 2 * members
+    risk, _ = risks({"one": scores}, members)
+    assert risk[members & (scores < -0.5)].max() < 0.5 and (risk[members] >= 0.95).mean() > 0.55
+
+
+def strengths(count, auc, attacks, runs):
+    """Of the best attack in each run. The first has this AUC, and the others are noise."""
+    rng, members = np.random.default_rng(0), np.arange(2 * count) < count
+    sides = Sides(members, ~members, Resamples.draw(1, np.arange(2 * count)).targets)
+    for _ in range(runs):
+        scores = rng.normal(size=(attacks, 2 * count))
+        scores[0] += np.sqrt(2) * ndtri(auc) * members
+        yield best_of([sides.separation(values, folded=False, rivals=attacks).strength for values in scores])
+
+
+@pytest.mark.parametrize(("count", "attacks"), [(10, 1), (40, 3)])
+def test_picking_the_attack_and_its_direction_shows_a_false_leak_at_no_more_than_the_level(count, attacks):
+    runs = 200
+    assert sum(one.low > 0.5 for one in strengths(count, 0.5, attacks, runs)) <= binom.ppf(0.99, runs, 0.025)
+
+
+@pytest.mark.parametrize("auc", [0.25, 0.75])
+def test_a_leak_is_found_in_either_direction(auc):
+    """The AUC lies 4.7 standard errors from chance, and the test asks for 2.9."""
+    assert np.mean([one.low > 0.5 for one in strengths(60, auc, 3, 30)]) >= 0.9
+
+
+@pytest.mark.parametrize("auc", [0.3, 0.7])
+def test_a_model_at_the_limit_passes_at_no_more_than_the_level(auc):
+    runs = 150
+    gates = [gate_of(0.7, one, Estimate.exact(0.5), (), is_blind=False) for one in strengths(60, auc, 1, runs)]
+    assert gates.count("passes") <= binom.ppf(0.99, runs, 0.025)
 
 
 def test_quantile_regression_sees_through_records_that_are_easy_or_hard_and_finds_nothing_where_nothing_is():

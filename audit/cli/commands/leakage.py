@@ -34,7 +34,12 @@ def leakage(
     out: Out,
     model: Annotated[str | None, Option(help=f"{MODEL} {TABLES}")] = None,
     base: Annotated[str | None, Option(help="The model that it was tuned from; for images, an architecture.")] = None,
-    fail_above: Annotated[float | None, Option(help="Exit with status 1 if an attack's AUC is higher.")] = None,
+    fail_above: Annotated[
+        float | None, Option(help="Exit with status 1 unless every attack is shown to stay within this AUC.")
+    ] = None,
+    show_text: Annotated[
+        bool, Option("--show-text", help="Quote the most exposed members, and keep all records' text in the folder.")
+    ] = False,
     score: Annotated[list[str] | None, Option(help="By default all but the costly ones. May be repeated.")] = None,
     outputs_only: OutputsOnly = False,
     sample: Annotated[int | None, Option(help="Test so many members and non-members each, drawn at random.")] = None,

@@ -15,10 +15,10 @@ def show_leakage(result: LeakageResult) -> None:
             one.name,
             percent(one.accuracy.members.value),
             percent(one.accuracy.nonmembers.value),
-            number_with_interval(one.auc),
+            number_with_interval(one.strength),
         )
         for one in result.classes
-        if one.accuracy and one.auc
+        if one.accuracy and one.strength
     ]
     if classes:
         header = ("class", "accuracy on members", "on non-members", f"AUC of {result.attacks[0].score}")

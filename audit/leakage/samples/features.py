@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -53,11 +53,15 @@ class Features(ABC):
         raise NotImplementedError
 
     def families(self) -> Sequence[Family[Any]]:
-        """Each copy of a row is linked with the first."""
-        places = defaultdict(list)
-        for place, content in enumerate(self.contents()):
-            places[content].append(str(place))
-        return [Family(copy, (), (first,)) for first, *copies in places.values() for copy in copies]
+        return families_of_copies(self.contents())
+
+
+def families_of_copies(contents: Iterable[Hashable]) -> list[Family[Any]]:
+    """Each copy of a row is linked with the first."""
+    places = defaultdict(list)
+    for place, content in enumerate(contents):
+        places[content].append(str(place))
+    return [Family(copy, (), (first,)) for first, *copies in places.values() for copy in copies]
 
 
 def one_hot(labels: np.ndarray) -> Any:

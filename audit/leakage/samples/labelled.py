@@ -21,7 +21,7 @@ def from_files(request: Request, inputs: Inputs, kind: type[LabelledModality[Any
         request.check_text_count()
     modality = kind(inputs)
     request.check_count((inputs.files[role], items) for role, items in modality.items.items())
-    items, members, sampling = request.joined(modality.items)
+    items, members, sampling = request.joined(modality.items, lambda item: item.example)
     examples = [item.example for item in items]
 
     views: list[list[Labelled[Any]]] = [[] for _ in examples]

@@ -96,7 +96,7 @@ def _tested_length(recipe: Recipe, source: ModelSource | None) -> int:
 def _sample(request: Request, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:
     from fourworld._shadows.models.loading import check_fits
 
-    records, members, sampling = request.joined(reading.records)
+    records, members, sampling = request.joined(reading.records, lambda record: record.text)
     length = _tested_length(inputs.recipes[0], reading.model or reading.base)
     recipe = inputs.recipes[0].model_copy(update={"max_tokens": length})
     read = first_passages(records, reading.tokenizer, recipe, inputs.task)

@@ -118,12 +118,9 @@ def from_pairs(request: Request) -> Sample:
     scores = choose_attacks(ANY_CLASSIFIER, request.scores, impossible, costly)
 
     ids, drawn, numbers, exhibits = [], [], [], []
-    for role, (features, given_labels) in pairs.items():
-        places, names, every_number = (
-            request.drawn(len(features), role),
-            features.ids(),
-            _numbers(given_labels, classes, role),
-        )
+    tested_places, sampling = request.drawn([len(inside), len(outside)], [inside.contents(), outside.contents()])
+    for (role, (features, given_labels)), places in zip(pairs.items(), tested_places, strict=True):
+        names, every_number = features.ids(), _numbers(given_labels, classes, role)
         ids += [names[place] for place in places]
         drawn.append(features.take(places))
         numbers.append(every_number[places])
@@ -153,5 +150,5 @@ def from_pairs(request: Request) -> Sample:
         model=Direct(ask, [f"The model is asked about {queries:,} rows. Their time is not estimated."]),
         classes=tuple(map(str, classes)),
         exhibits=exhibits,
-        notices=request.sampling_notices([len(inside), len(outside)]),
+        notices=sampling,
     )

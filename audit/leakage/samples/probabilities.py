@@ -1,17 +1,19 @@
 """Tables of labels and of the probabilities that a classifier gave. They need no model, and so no pickle."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import regex
+from scipy.stats import binom
 
 from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY, choose_attacks
 from fourworld._audit.leakage.request import Request
 from fourworld._audit.leakage.samples.base import Direct, Sample
-from fourworld._audit.leakage.samples.features import one_hot
+from fourworld._audit.leakage.samples.features import families_of_copies, one_hot
 from fourworld._audit.runs.exhibits import records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._audit.scores.readers import Subject
@@ -27,14 +29,15 @@ from fourworld._shadows.store import checksum
 LEAST_PROBABILITY = 1e-30  # a forest gives exact zeros
 ROUNDING = 0.005  # of one probability, as a spreadsheet may have saved it
 MAX_SUM_ERROR = 0.1
+COPIES_LEVEL = 0.001  # at which equal rows on the two sides are too many for chance
 REMEDY = (
     "Without --model, each row holds its label and a column for each class, such as p_cat and p_dog. "
     "If these are records to ask a model about, give --model."
 )
 UNSEEN = Notice(
     kind="records-unseen",
-    message="Only labels and probabilities were given. So no copies of members were sought among the non-members, and "
-    "only the labels of the two sets were compared.",
+    message="Only labels and probabilities were given. So no near-duplicates of members were sought among the "
+    "non-members, and only the labels of the two sets were compared.",
 )
 _CLASS_COLUMN = regex.compile(r"(?i)(?:p|prob|proba|probability)(?:[ _.-]+(.+)|(\d+))")
 _WHOLE_NUMBER = regex.compile(r"([-+]?\d+)[.,]0*")
@@ -63,6 +66,10 @@ class _Prediction:
     label: str
     probabilities: dict[str, float]  # by class
     where: str
+
+    @property
+    def answer(self) -> Hashable:
+        return fold(self.label), frozenset((fold(name), value) for name, value in self.probabilities.items())
 
 
 def _rows(source: RecordSource, fields: Fields) -> Iterator[tuple[str, Row]]:
@@ -164,6 +171,17 @@ def _table(predictions: Sequence[_Prediction], classes: Sequence[str]) -> tuple[
     return np.array([number_of[fold(one.label)] for one in predictions]), probabilities
 
 
+def _share_records(members: Sequence[_Prediction], others: Sequence[_Prediction]) -> bool:
+    """Whether equal rows are one record on both sides. Different records get equal rows too, as from a forest.
+
+    Of two such rows, chance puts one on each side at most half the time.
+    """
+    inside, outside = (Counter(one.answer for one in side) for side in (members, others))
+    pairs = [answer for answer, count in (inside + outside).items() if count == 2]
+    parted = sum(inside[answer] == 1 for answer in pairs)
+    return inside == outside or bool(binom.sf(parted - 1, len(pairs), 0.5) <= COPIES_LEVEL)
+
+
 def from_tables(request: Request) -> Sample:
     request.refuse("without --model", "base", "tokenizer", "corpus", "recipe")
     impossible = {LABEL_ONLY: "asks the model about changed records. Give the model, or take `correctness`."}
@@ -171,7 +189,12 @@ def from_tables(request: Request) -> Sample:
     request.check_count((file, _predictions(file, request.fields)) for file in files.values())
     by_role = {role: list(_predictions(file, request.fields)) for role, file in files.items()}
     classes = _classes([*by_role["members"], *by_role["nonmembers"]])
-    predictions, members, sampling = request.joined(by_role)
+    are_shared = _share_records(by_role["members"], by_role["nonmembers"])
+
+    def content(prediction: _Prediction) -> Hashable:
+        return prediction.answer if are_shared else id(prediction)
+
+    predictions, members, sampling = request.joined(by_role, content)
     labels, probabilities = _table(predictions, classes)
     arrays = {"logits": as_logits(probabilities)}
     name = "not seen; the tables state its probabilities"
@@ -182,7 +205,7 @@ def from_tables(request: Request) -> Sample:
         ids=[one.id for one in predictions],
         members=members,
         subjects=[Subject(query=place, label=label) for place, label in enumerate(labels.tolist())],
-        families=(),
+        families=families_of_copies(map(content, predictions)),
         appearance=one_hot(labels),
         model=Direct(lambda _: (arrays, model)),
         classes=tuple(classes),

@@ -6,7 +6,8 @@ from fourworld._shadows.observations import Arrays
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest
+    """Every folder held its records' text and the models' answers."""
+    return manifest | {"keeps_text": True}
 
 
 def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
