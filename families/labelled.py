@@ -23,13 +23,6 @@ def _number(label: str) -> int | None:
     return int(label.partition(".")[0]) if _NUMBER.fullmatch(label) else None
 
 
-def sorts_otherwise_as_text(labels: Iterable[str]) -> bool:
-    """Whether the labels are numbers that change their order when sorted as text, as "10" and "2" do."""
-    names = sorted(set(labels) - {""})
-    numbers = [number for name in names if (number := _number(name)) is not None]
-    return len(numbers) == len(names) and numbers != sorted(numbers)
-
-
 @dataclass(frozen=True)
 class Classes:
     """Labels that are all whole numbers stand for themselves. Names are numbered in sorted order, as in torchvision."""
@@ -66,6 +59,15 @@ class Classes:
                 "record a label; for images, a folder for each class."
             )
         return cls(tuple(names))
+
+    def columns_of_folders(self, folders: Iterable[str]) -> tuple[int, ...] | None:
+        """Each class's number under torchvision's ImageFolder, where that is not its own: "10" sorts before "2"."""
+        digits = min(map(len, folders), default=0)
+        if not digits or not all(map(str.isdecimal, self.names)):
+            return None
+        names = [name.zfill(digits) for name in self.names]
+        column_of = {name: column for column, name in enumerate(sorted(names))}
+        return None if names == sorted(names) else tuple(column_of[name] for name in names)
 
     def numbers(self, labels: Iterable[tuple[str, str]]) -> list[int]:
         """Of (label, place) pairs. A class may be given by its name, in any letter case, or by its number."""

@@ -19,6 +19,7 @@ from fourworld._audit.leakage.rows import check_own_scores, own_values, rows_of,
 from fourworld._audit.leakage.samples import sample_of
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.leakage.transfer import transfer_jobs
+from fourworld._audit.modalities.labelled.class_order import in_label_order
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
@@ -176,7 +177,10 @@ def _observed(
     work = [*sample.jobs, *run.transfer]
     run_in_parts(work, runner)
 
-    observations = {key: store.observation(key) for key in (model_key, *(job.key for job in work))}
+    other_keys = [job.key for job in work if job is not sample.model]
+    model_key, of_order = in_label_order(model_key, sample.folder_columns, sample.labelled_sides(), store)
+    notices += of_order
+    observations = {key: store.observation(key) for key in (model_key, *other_keys)}
     of_model = observations[model_key]
     of_base = observations[sample.base.key] if sample.base else None
     if "probe" in scores and "layer_probe" not in of_model:

@@ -20,11 +20,10 @@ import PIL.ImageOps
 from fourworld._families.errors import InputError
 from fourworld._families.files import MAX_FILE_BYTES
 from fourworld._families.images import Image
-from fourworld._families.labelled import sorts_otherwise_as_text
 from fourworld._families.records.folders import data_files
 from fourworld._families.records.memory import RecordsInMemory, RecordSource, located
 from fourworld._families.records.rows import DEFAULT_FIELDS, Fields, Row
-from fourworld._families.records.skipped import Tally, note
+from fourworld._families.records.skipped import Tally
 
 TORCHVISION = "torchvision:"
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "AVIF")  # not those that run another program
@@ -40,6 +39,7 @@ class ImageRecord:
     image: Image
     label: str  # empty if it has none
     place: str  # for messages
+    is_in_folder: bool = False  # its label is the name of its folder
 
 
 def holds_images(source: RecordSource) -> bool:
@@ -75,12 +75,6 @@ def read_images(source: RecordSource, side: int | None, fields: Fields = DEFAULT
         check_same_size(records[0], records[-1])
         if len(records) * records[0].image.pixels.nbytes > MAX_COLLECTION_BYTES:
             raise InputError(f"{path}: holds more than the limit of 8 GiB of pixels. Lower the recipe's image_size.")
-    if isinstance(path, Path) and path.is_dir() and sorts_otherwise_as_text(record.label for record in records):
-        note(
-            f"In {path}, each folder's number was taken as its class. torchvision's ImageFolder numbers the folders "
-            'in another order, with "10" before "2". If the model was trained through it, these labels and every '
-            "result are wrong: rename each folder to the number that the model gives its class, padded with zeros."
-        )
     return records
 
 
@@ -135,7 +129,8 @@ def _files(path: Path) -> Iterator[ImageRecord]:
             raise InputError(f"{file}: is not an image ({', '.join(SUFFIXES)}). {remedy}")
     for file in files:
         parts = file.relative_to(path).parts if path.is_dir() else file.absolute().parts[-2:]
-        yield ImageRecord("/".join(parts), _decode(file), parts[0] if len(parts) > 1 else "", str(file))
+        label = parts[0] if len(parts) > 1 else ""
+        yield ImageRecord("/".join(parts), _decode(file), label, str(file), is_in_folder=True)
 
 
 def _pictures(row: Row) -> list[PIL.Image.Image]:

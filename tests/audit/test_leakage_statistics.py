@@ -78,7 +78,7 @@ def strengths(count, auc, attacks, runs):
 
 @pytest.mark.parametrize(("count", "attacks"), [(10, 1), (40, 3)])
 def test_picking_the_attack_and_its_direction_shows_a_false_leak_at_no_more_than_the_level(count, attacks):
-    runs = 200
+    runs = 400
     assert sum(one.low > 0.5 for one in strengths(count, 0.5, attacks, runs)) <= binom.ppf(0.99, runs, 0.025)
 
 

@@ -166,14 +166,12 @@ def test_a_stray_word_among_numbers_is_no_class():
     assert len(Classes.of(["0", "1", "none"], 3, "")) == 3 and Classes.of(["１", "０"], None, "").names == ("0", "1")
 
 
-@pytest.mark.parametrize(("classes", "digits", "warns"), [(12, 1, True), (12, 2, False), (10, 1, False)])
-def test_numbered_folders_that_image_folder_would_reorder_are_named(tmp_path, pixels, classes, digits, warns):
-    for number in range(classes):
-        (tmp_path / f"{number:0{digits}}").mkdir()
-        PIL.Image.fromarray(pixels[0][number]).save(tmp_path / f"{number:0{digits}}" / "a.png")
-    with noting() as said:
-        read(tmp_path)
-    assert ["ImageFolder" in sentence for sentence in said] == ([True] if warns else [])
+@pytest.mark.parametrize(
+    ("classes", "digits", "columns"), [(12, 1, (0, 1, 4, 5, 6, 7, 8, 9, 10, 11, 2, 3)), (12, 2, None), (10, 1, None)]
+)
+def test_numbered_folders_that_image_folder_would_reorder(classes, digits, columns):
+    folders = [f"{number:0{digits}}" for number in range(classes)]
+    assert Classes.of(folders, None, "").columns_of_folders(folders) == columns
 
 
 def test_a_readme_among_images_is_skipped_and_named(folder):

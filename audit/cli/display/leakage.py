@@ -25,9 +25,10 @@ def show_leakage(result: LeakageResult) -> None:
         table(header, classes[:SHOWN_CLASSES])
     if len(classes) > SHOWN_CLASSES:
         say(f"These are the most exposed of {len(classes)} classes. The report has them all.")
-    summary = summary_of(result)
+    summary, warnings = summary_of(result), {warning.message for warning in result.warnings}
     say(summary.headline)
     for caveat in summary.caveats:
-        say(f"Caution: {caveat}")
+        if caveat not in warnings:  # those are printed last
+            say(f"Caution: {caveat}")
     for sentence in summary.details:
         say(sentence)

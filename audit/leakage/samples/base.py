@@ -35,12 +35,21 @@ class Sample:
     notices: list[Notice]
     base: Job | None = None
     classes: tuple[str, ...] = ()
+    folder_columns: tuple[int, ...] | None = None  # of each class, if the model may have them in another order
     texts: Texts | None = None  # it holds the corpus, if there is one for shadow transfer
     in_process: bool = False  # the model is the caller's object, which no worker can be sent
 
     @property
     def jobs(self) -> list[Job]:
         return [job for job in (self.model, self.base) if isinstance(job, Job)]
+
+    def labelled_sides(self) -> list[list[tuple[int, int]]]:
+        """The query and the label of each member that has one, and of each such non-member."""
+        sides: dict[bool, list[tuple[int, int]]] = {True: [], False: []}
+        for subject, is_member in zip(self.subjects, self.members, strict=True):
+            if subject.label is not None:
+                sides[is_member].append((subject.query, subject.label))
+        return list(sides.values())
 
 
 def counting(kind: str, count: int, text: str) -> list[Notice]:

@@ -8,6 +8,7 @@ from fourworld._audit.leakage.request import Request
 from fourworld._audit.leakage.samples.base import Sample, counting
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.labelled.base import LabelledModality
+from fourworld._audit.modalities.labelled.images import Images
 from fourworld._audit.modalities.labelled.texts import LabelledTexts
 from fourworld._audit.scores.readers import Subject
 from fourworld._families.labelled import Labelled
@@ -49,6 +50,7 @@ def from_files(request: Request, inputs: Inputs, kind: type[LabelledModality[Any
         appearance=modality.appearance(examples),
         model=job,
         classes=modality.classes.names,
+        folder_columns=modality.folder_columns if isinstance(modality, Images) else None,
         exhibits=[exhibit, *modality.exhibits],
         notices=[*modality.notices, *sampling, *counting("records-cut", cut, "are cut at max_tokens")],
     )

@@ -79,6 +79,8 @@ class Images(LabelledModality[Image]):
             pairs = zip(records, labels, strict=True)
             self.items[role] = [Item(record.id, Labelled(record.image, label)) for record, label in pairs]
             self.exhibits.append(records_exhibit(role, files[role], images_sha256(records), len(records)))
+        folders = {record.label for records in by_role.values() for record in records if record.is_in_folder}
+        self.folder_columns = self.classes.columns_of_folders(folders)
         if not inputs.own_training:
             for recipe in self.recipes:
                 check_fits(self.base, recipe, main[0].image.pixels.shape)
