@@ -3,7 +3,8 @@
 from fourworld._audit.api.corpora import dedup, mine
 from fourworld._audit.api.reported import audit, leakage, search, study, trace
 from fourworld._audit.api.scores import scores
-from fourworld._audit.api.stored import Verification, report, verify
+from fourworld._audit.api.stored import report
+from fourworld._audit.api.verified import NotConfirmed, Verification, verify
 from fourworld._audit.claims.exchange import observe
 from fourworld._audit.claims.workflow import plan_audit
 from fourworld._audit.findings.results import AuditResult, ClaimResult
@@ -31,6 +32,7 @@ __all__ = [
     "InputError",
     "LeakageResult",
     "MarkResult",
+    "NotConfirmed",
     "Prediction",
     "Preview",
     "RunError",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fourworld._audit.api.stored import checked_manifest
+from fourworld._audit.api.workflows import FinishedRun
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.modalities.text.manifest import TextManifest
 from fourworld._audit.runs.folder import RunFolder
@@ -14,9 +14,9 @@ from fourworld._audit.runs.outputs import check_output_file
 from fourworld._audit.scores.classifier import ClassifierScore
 from fourworld._audit.scores.readers import Subject
 from fourworld._audit.scores.text import Score
-from fourworld._audit.study.analysis import check_own_scores
 from fourworld._audit.study.frame import Columns, study_columns
 from fourworld._audit.study.manifest import StudyManifest
+from fourworld._audit.study.own_scores import check_own_scores
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
 from fourworld._families.files import writing
@@ -104,7 +104,7 @@ def scores(
         if Path(out).suffix.lower() != ".parquet":
             raise InputError(f"{out}: the scores are written as Parquet. End the name in .parquet.")
         check_output_file(Path(out), [], _holds_scores)
-    manifest: Any = checked_manifest(run)
+    manifest: Any = FinishedRun(run).manifest
     if isinstance(manifest, StudyManifest):
         frame = _frame(study_columns(manifest, run.observations(manifest), own_scores or {}))
     elif not isinstance(manifest, AuditManifest):

@@ -17,6 +17,7 @@ def _read_search(folder: RunFolder) -> SearchResult:
     if folder.kind() != "search":
         raise InputError(f"{folder.path}: is not the folder of a search. Give the --out of `fourworld search`.")
     folder.check_plan_is_intact()
+    folder.check_outcomes_are_intact()
     try:
         return analyse(folder)
     except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:

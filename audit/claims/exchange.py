@@ -69,6 +69,9 @@ def observe(
     """
     check_output_file(Path(out), [queries, model, base], holds_answers)
     query_file = read_query_file(Path(queries))
+    beside_the_model = Path(model).parent / query_file.base  # the queries do not say where the auditor kept it
+    if (beside_the_model / "config.json").is_file() and not Path(query_file.base).is_dir():
+        query_file = query_file.model_copy(update={"base": str(beside_the_model)})
     if compression_of(Path(out)):
         raise InputError(f"{out}: cannot hold the answers. Choose a new --out, such as observations.safetensors.")
     trust = Trust(trust_remote_code, allow_pickle)

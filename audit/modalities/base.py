@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, Self
 
+from pydantic import field_serializer
+
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Plan
 from fourworld._audit.design.short import Allowance, Spending
-from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
+from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice, without_folders
 from fourworld._families.records import Fields
 from fourworld._families.records.memory import RecordSource
 from fourworld._shadows.jobs import Job
@@ -40,6 +42,10 @@ class QueryFile(Frozen):
     format: Literal[1, 2] = 2
     task: str = "causal_lm"
     base: str
+
+    @field_serializer("base")
+    def _named_without_its_folders(self, base: str) -> str:
+        return without_folders(base)
 
     @abstractmethod
     def job(self, model: str, base: str | None, trust: Trust) -> Job:

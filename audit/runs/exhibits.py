@@ -1,24 +1,16 @@
-"""The hashes of a run's input files: taking them as the run starts, and checking them later."""
+"""The hashes of a run's input files, taken as the run starts."""
 
-import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from fourworld._audit.runs.frozen import Exhibit, FileHash
 from fourworld._audit.runs.outputs import WRITTEN
-from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256, visible_files
 from fourworld._families.memory import InMemory
-from fourworld._families.records.memory import Records, record_source
 from fourworld._shadows.models.source import SETTINGS_FILES, ModelSource
-from fourworld._shadows.settings import SettingsInMemory
 
-_OF_NO_BYTES = hashlib.sha256().hexdigest()
-
-Input = Records | Mapping[str, Any]  # that a run is said to have read: a path, records, or a dict of settings
+TRAINING_SET = "training set"  # the role of what a search reads
 
 
 def _text(path: Path) -> str:
@@ -29,26 +21,34 @@ def _hashed(name: str, file: Path) -> FileHash:
     return FileHash(name=name, size=file.stat().st_size, sha256=file_sha256(file))
 
 
+def name_within(folder: Path, file: Path) -> str:
+    return _text(file.relative_to(folder)).replace(os.sep, "/")
+
+
+def files_of(folder: Path, role: str) -> list[Path]:
+    """Those that are read of a folder of records. A disclosed set is read whole, with its hidden files."""
+    return visible_files(folder, with_hidden=role == TRAINING_SET)
+
+
 def _in_folder(folder: Path, files: Iterable[Path]) -> tuple[FileHash, ...]:
     regular = sorted({file for file in files if file.is_file()})
-    return tuple(_hashed(_text(file.relative_to(folder)).replace(os.sep, "/"), file) for file in regular)
+    return tuple(_hashed(name_within(folder, file), file) for file in regular)
 
 
-def _as_file(source: InMemory) -> FileHash:
+def as_file(source: InMemory) -> FileHash:
     return FileHash(name="", size=source.fingerprint.size, sha256=source.fingerprint.sha256)
 
 
 def with_files(exhibit: Exhibit, source: str | Path | InMemory | None = None) -> Exhibit:
     """With the hash of the file, or of each file in the folder, that `source` or else its name gives."""
     if isinstance(source, InMemory):
-        return exhibit.model_copy(update={"sha256": source.fingerprint.sha256, "files": (_as_file(source),)})
+        return exhibit.model_copy(update={"sha256": source.fingerprint.sha256, "files": (as_file(source),)})
     path = Path(source or exhibit.name)
-    where = _text(path.absolute())
     if path.is_file():
         file = _hashed("", path)
-        return exhibit.model_copy(update={"sha256": file.sha256, "path": where, "files": (file,)})
+        return exhibit.model_copy(update={"sha256": file.sha256, "files": (file,)})
     if path.is_dir():
-        return exhibit.model_copy(update={"path": where, "files": _in_folder(path, visible_files(path))})
+        return exhibit.model_copy(update={"files": _in_folder(path, files_of(path, exhibit.role))})
     return exhibit  # a data set that is given by name
 
 
@@ -74,84 +74,4 @@ def model_exhibit(role: str, model: ModelSource, name: str | None = None) -> Exh
         files = [file for pattern in (*SETTINGS_FILES, "*.safetensors") for file in folder.glob(pattern)]
     reports = {report for names in WRITTEN.values() for report in names}  # --out may be the model's folder
     hashes = _in_folder(folder, (file for file in files if file.name not in reports))
-    return Exhibit(role=role, name=name or model.name, sha256=model.sha256, path=_text(folder), files=hashes)
-
-
-@dataclass
-class CheckedInputs:
-    checked: list[str] = field(default_factory=list)  # roles
-    unchecked: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def check_inputs(exhibits: Sequence[Exhibit], given: Sequence[Input], *, find: bool) -> CheckedInputs:
-    """Each given input must hold one of the exhibits. With `find`, the others are sought where the run read them."""
-    places: dict[Exhibit, Path | InMemory] = {}
-    for one in given:
-        source = SettingsInMemory(one, "input") if isinstance(one, Mapping) else record_source(one, "input")
-        place = source if isinstance(source, InMemory) else Path(source)
-        places |= dict.fromkeys(_held_at(place, exhibits), place)
-    result = CheckedInputs()
-    for exhibit in exhibits:
-        if exhibit not in places and find and (recorded := _at_its_recorded_path(exhibit)):
-            places[exhibit] = recorded
-        if exhibit in places:
-            result.checked.append(exhibit.role)
-            result.notes.append(f"Checked: the {exhibit.role}, at {places[exhibit]}.")
-        else:
-            reason = "Give it as --input" if exhibit.files else "The run recorded no hash of its files"
-            result.unchecked.append(exhibit.role)
-            result.notes.append(f"Not checked: the {exhibit.role} ({exhibit.name}). {reason}.")
-    return result
-
-
-def _is_same(file: Path, recorded: FileHash) -> bool:
-    """The other side may have written the path. A pipe, a device or a file of /proc is never opened."""
-    if not file.is_file() or file.stat().st_size != recorded.size:
-        return False
-    return recorded.sha256 == (file_sha256(file) if recorded.size else _OF_NO_BYTES)
-
-
-def _first_changed(exhibit: Exhibit, path: Path) -> Path | None:
-    return next((path / file.name for file in exhibit.files if not _is_same(path / file.name, file)), None)
-
-
-def _held_at(path: Path | InMemory, exhibits: Sequence[Exhibit]) -> list[Exhibit]:
-    if isinstance(path, Path) and not path.exists():
-        raise InputError(f"{path}: no such file or folder. Check the path.")
-    if not any(exhibit.files for exhibit in exhibits):
-        raise InputError(f"{path}: cannot be checked, since this run recorded no hashes of files. Leave out --input.")
-
-    def is_held(exhibit: Exhibit) -> bool:
-        if isinstance(path, InMemory):
-            return exhibit.files == (_as_file(path),)
-        if not exhibit.files or _first_changed(exhibit, path):
-            return False
-        is_folder_of_records = exhibit.records is not None and path.is_dir()
-        return not is_folder_of_records or len(visible_files(path)) == len(exhibit.files)
-
-    if held := list(filter(is_held, exhibits)):
-        return held
-    raise InputError(
-        f"{path}: is none of this run's inputs: its hashes are not those that the report lists. "
-        "Ask for the files that the run read."
-    )
-
-
-def _at_its_recorded_path(exhibit: Exhibit) -> Path | None:
-    """None if nothing of it is there, or it may not be read."""
-    if exhibit.path is None:
-        return None
-    path = Path(exhibit.path)
-    try:
-        if not any((path / file.name).is_file() for file in exhibit.files):
-            return None
-        changed = _first_changed(exhibit, path)
-    except OSError:
-        return None
-    if changed:
-        raise InputError(
-            f"{changed}: is not the file that the run read as its {exhibit.role}. It has changed or gone since. "
-            "Give the original as --input, or check the folder alone with --no-find-inputs."
-        )
-    return path
+    return Exhibit(role=role, name=name or model.name, sha256=model.sha256, files=hashes)

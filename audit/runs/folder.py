@@ -8,23 +8,24 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import Field, ValidationError
 
-from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
+from fourworld._audit.runs.editions import report_versions
+from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice, without_folders
+from fourworld._audit.runs.issued import keep_issued_report, with_checksums
 from fourworld._audit.runs.migrations import format_2, upgraded_manifest, upgraded_observations
 from fourworld._audit.runs.migrations.format_2.plan import plan_sha256 as plan_sha256_of_format_2
 from fourworld._audit.runs.outputs import Paths, check_output_folder
-from fourworld._audit.runs.plans import plan_sha256
+from fourworld._audit.runs.plans import outcomes_sha256, plan_sha256
 from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256, make_folder, read_text, remove_leftovers, write_bytes, write_text
 from fourworld._shadows.observations import Arrays
 from fourworld._shadows.store import Store
 
 FORMAT = 3
-EDITION = 3  # raise it in any release that gives another report from the same observations, even by a word
 
 
 class Manifest(Frozen):
@@ -37,11 +38,25 @@ class Manifest(Frozen):
     warnings: tuple[Notice, ...]
     observations: dict[Annotated[str, Field(pattern="^[0-9a-f]{64}$")], str]  # each file's SHA-256, by key
     plan_sha256: str | None = None  # set as it is written; a folder of format 1 has none
+    outcomes_sha256: str | None = None  # likewise, from format 3
 
     @classmethod
     def hash_of_plan(cls, **planned: Any) -> str:
         """The `plan_sha256` of any manifest with these fields, whatever its outcomes."""
         return plan_sha256(json.loads(cls.model_construct(**planned).model_dump_json()))
+
+    def without_paths(self) -> Self:
+        """With no absolute path of an input, among the exhibits or in a warning."""
+        paths = [Path(exhibit.name) for exhibit in self.exhibits]
+        names = {str(path): path.name for path in paths if path.is_absolute() and path.name}
+        warnings = []
+        for warning in self.warnings:
+            message = warning.message
+            for path in sorted(names, key=len, reverse=True):
+                message = message.replace(path, names[path])
+            warnings.append(Notice(kind=warning.kind, message=message))
+        exhibits = tuple(one.model_copy(update={"name": without_folders(one.name)}) for one in self.exhibits)
+        return self.model_copy(update={"exhibits": exhibits, "warnings": tuple(warnings)})
 
 
 M = TypeVar("M", bound=Manifest)
@@ -58,11 +73,6 @@ def versions() -> dict[str, str]:
     packages = ("fourworld", "torch", "torchvision", "transformers", "tokenizers", "numpy", "scipy")
     software = {"python": platform.python_version()} | {name: version(name) for name in packages}
     return {"date": _today()} | software | report_versions()
-
-
-def report_versions() -> dict[str, str]:
-    """What decides how a report comes out of the same observations. `report` states them anew."""
-    return {"matplotlib": version("matplotlib"), "edition": str(EDITION)}
 
 
 class RunFolder:
@@ -108,14 +118,20 @@ class RunFolder:
             if file_sha256(path) != expected:
                 raise InputError(f"{path}: is not the file that the manifest names. Run the original command again.")
         with self._reading():
-            return upgraded_observations(observations, self._stored())
+            return upgraded_observations(observations, self.stored())
 
     def write(self, manifest: Manifest) -> None:
-        plan = plan_sha256(json.loads(manifest.model_dump_json()))
-        write_text(self.manifest_path, manifest.model_copy(update={"plan_sha256": plan}).model_dump_json())
+        manifest = manifest.without_paths()
+        fields = json.loads(manifest.model_dump_json())
+        hashes = {"plan_sha256": plan_sha256(fields)}
+        hashes["outcomes_sha256"] = outcomes_sha256(fields | hashes)
+        keep_issued_report(self.path)
+        write_text(self.manifest_path, manifest.model_copy(update=hashes).model_dump_json())
 
     def publish(self, files: Mapping[str, bytes]) -> None:
-        for name, data in files.items():
+        """A report's files, or an audit's queries."""
+        keep_issued_report(self.path)
+        for name, data in (with_checksums(files) if "report.json" in files else files).items():
             write_bytes(self.path / name, data)
 
     def _check_format(self) -> None:
@@ -136,7 +152,7 @@ class RunFolder:
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise self.damaged(repr(error)) from error
 
-    def _stored(self) -> dict[str, Any]:
+    def stored(self) -> dict[str, Any]:
         """The manifest as it was written."""
         if not self.manifest_path.is_file():
             raise InputError(f"{self.path}: has no manifest.json. Give the --out folder of a run that has finished.")
@@ -146,7 +162,7 @@ class RunFolder:
 
     def fields(self) -> dict[str, Any]:
         """The manifest as JSON, in today's format."""
-        stored = self._stored()
+        stored = self.stored()
         with self._reading():
             if stored["format"] != FORMAT:
                 return upgraded_manifest(stored)
@@ -156,7 +172,7 @@ class RunFolder:
 
     def check_plan_is_intact(self) -> None:
         """On the manifest as it was written, and by the rule of its format. Format 1 has no hash of its plan."""
-        stored = self._stored()
+        stored = self.stored()
         with self._reading():
             if stored["format"] == 1:
                 return
@@ -164,13 +180,18 @@ class RunFolder:
             if stored["plan_sha256"] != hash_of_plan(stored):
                 raise self.damaged("plan_sha256: the plan has been changed")
 
+    def check_outcomes_are_intact(self) -> None:
+        stored = self.stored()
+        if stored["format"] == FORMAT and stored.get("outcomes_sha256") != outcomes_sha256(stored):
+            raise self.damaged("outcomes_sha256: a warning, or another part of it, was changed after the run")
+
     def kind(self) -> str:
         """Which workflow wrote the folder."""
         return str(self.fields().get("kind"))
 
     def read(self, kind: type[M]) -> M:
         try:
-            return kind.model_validate_json(json.dumps(self.fields()))
+            return kind.model_validate_json(json.dumps(self.fields())).without_paths()
         except ValidationError as error:
             problem = error.errors()[0]
             raise self.damaged(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error

@@ -1,11 +1,17 @@
 """The base of what is stored as JSON, and of typed results."""
 
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from fourworld._families.records import Record, records_sha256
+
+
+def without_folders(name: str) -> str:
+    """A run's folder is handed over, and an absolute path would give away names of users, clients and machines."""
+    return Path(name).name if Path(name).is_absolute() else name
 
 
 class Frozen(BaseModel):
@@ -37,7 +43,6 @@ class Exhibit(Frozen):
     name: str
     sha256: str  # of the file, if it is one; otherwise a fingerprint of the records or of the model
     records: int | None = None
-    path: str | None = None  # where the run found it
     files: tuple[FileHash, ...] = Field(default=(), repr=False)
 
     @classmethod

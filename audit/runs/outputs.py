@@ -10,7 +10,8 @@ from fourworld._families.errors import InputError
 
 Paths = Iterable[str | Path | None]  # None stands for an option that was not given
 
-_OF_EVERY_RUN = ("manifest.json", "report.json", "report.html")
+CHECKSUMS = "report.sha256"
+_OF_EVERY_RUN = ("manifest.json", "report.json", "report.html", CHECKSUMS)
 _STUDY_FIGURES = tuple(f"figures/{plot}-[0-9]*-*.{suffix}" for plot in ("arm", "sweep") for suffix in ("svg", "pdf"))
 WRITTEN = {  # by the command that writes them
     "audit": (*_OF_EVERY_RUN, "claims.csv", "queries.json"),

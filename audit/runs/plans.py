@@ -18,6 +18,7 @@ OUTCOMES = frozenset(
         "disclosed",  # the keys that a trace's findings need
         "model",
         "observations",
+        "outcomes_sha256",
         "plan_sha256",
         "queries_sha256",
         "recipes",  # as settled for the device, and perhaps searched; the plan has `planned_recipes`
@@ -40,11 +41,22 @@ def plan_sha256(manifest: Mapping[str, Any]) -> str:
     ]
     if "points" in manifest:
         plan["points"] = list(map(_study_settings, manifest["points"]))
+    if "claims" in manifest:
+        plan["claims"] = list(map(_however_it_is_worded, manifest["claims"]))
     return digest(plan)
 
 
+def outcomes_sha256(manifest: Mapping[str, Any]) -> str:
+    """Of the whole manifest, so that it covers what the plan leaves out, such as the warnings."""
+    return digest({name: value for name, value in manifest.items() if name != "outcomes_sha256"})
+
+
+def _however_it_is_worded(claim: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in claim.items() if name != "untested"}
+
+
 def _wherever_it_lies(exhibit: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in exhibit.items() if name not in ("name", "path")}
+    return {name: value for name, value in exhibit.items() if name != "name"}
 
 
 def _study_settings(point: Mapping[str, Any]) -> list[Any]:

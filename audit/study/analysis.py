@@ -19,10 +19,11 @@ from fourworld._audit.scores.memorisation import MIN_SHADOW_GAP, too_little
 from fourworld._audit.study.learned import learned_scores
 from fourworld._audit.study.manifest import Point, StudyArm, StudyManifest
 from fourworld._audit.study.measures import advantages, at_threshold, rates, without_threshold
+from fourworld._audit.study.own_functions import OWN_FUNCTIONS, OWN_TRAINING
+from fourworld._audit.study.own_scores import stored_own_values
 from fourworld._audit.study.results import ArmFinding, Finding, Metric, StudyResult
 from fourworld._audit.study.scoring import ArmScores
 from fourworld._audit.study.spec import Spec, TableSpec
-from fourworld._audit.tasks import TASKS
 from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256
 from fourworld._shadows.design import World
@@ -192,25 +193,43 @@ class _Analysis:
                     yield Notice(kind="alpha-beyond-n", message=message)
 
 
-def check_own_scores(own_scores: Mapping[str, Any]) -> None:
-    if taken := sorted(own_scores.keys() & {name for task in TASKS for name in task.scores.names}):
-        raise InputError(f"own_scores: {taken[0]!r} is the name of a built-in score. Choose another.")
+def _without_relatives(point: Point) -> list[Notice]:
+    return [
+        Notice(
+            kind="targets-without-relatives",
+            message=f"In the arm {arm.name!r}, {lacking} of {point.spec.targets} targets have no relative and are "
+            "left out.",
+        )
+        for arm, given in zip(point.arms, point.spec.arms, strict=True)
+        if (lacking := arm.similarities.count(())) and not given.adds_nothing
+    ]
 
 
-def analyse(folder: RunFolder, changes: Mapping[str, Sequence[object]], own_scores: Mapping[str, Any]) -> StudyResult:
+def _stored_warnings(manifest: StudyManifest) -> Iterator[Notice]:
+    """Those that follow from what the manifest holds, and then those that only the run could know."""
+    if any(exhibit.role == OWN_FUNCTIONS for exhibit in manifest.exhibits):
+        yield OWN_TRAINING
+    for point in manifest.points:
+        yield from _without_relatives(point)
+    yield from manifest.warnings
+
+
+def analyse(folder: RunFolder, **changes: Sequence[object]) -> StudyResult:
     """`changes` may give other "scores", "calibrators" and "alphas" than the study file did."""
-    check_own_scores(own_scores)
     manifest = folder.read(StudyManifest)
     asked = {key: list(values) for key, values in changes.items() if values}
     specs = [point.spec.revised(asked, f"The study in {folder.path}") for point in manifest.points]
-    observations = folder.observations(manifest)
+    observations, own_values = folder.observations(manifest), stored_own_values(folder)
     metrics: list[Metric] = []
-    findings, warnings = [], list(manifest.warnings)
-    for point, spec in zip(manifest.points, specs, strict=True):
-        names = [*spec.score_names, *own_scores]
-        functions = {**spec.catalogue.functions, **own_scores}
+    findings, warnings = [], list(_stored_warnings(manifest))
+    for number, (point, spec) in enumerate(zip(manifest.points, specs, strict=True)):
+        names, functions = [*spec.score_names, *own_values], spec.catalogue.functions
         scores = {name: functions[name] for name in ("loss", *names) if name in functions}
-        analysis = _Analysis(point, spec, {arm.name: ArmScores(point, arm, observations, scores) for arm in point.arms})
+        arms = {}
+        for arm in point.arms:
+            stored_values = {name: values[number, arm.name] for name, values in own_values.items()}
+            arms[arm.name] = ArmScores(point, arm, observations, scores, stored_values)
+        analysis = _Analysis(point, spec, arms)
         evaluated = [arm for arm, given in zip(point.arms, spec.arms, strict=True) if given.evaluate]
         comparisons = [[arm.name, arm.name] for arm in evaluated] + spec.transfers
         for (source, applied), score in product(comparisons, names):
@@ -237,6 +256,6 @@ def analyse(folder: RunFolder, changes: Mapping[str, Sequence[object]], own_scor
         versions=manifest.versions,
         manifest_sha256=file_sha256(folder.manifest_path),
         changes={key: tuple(values) for key, values in asked.items()},
-        own_scores=tuple(own_scores),
+        own_scores=tuple(own_values),
         metrics=tuple(metrics),
     )

@@ -1,11 +1,13 @@
 """What a study stores."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
 from fourworld._audit.runs.folder import Manifest
 from fourworld._audit.runs.frozen import Frozen
 from fourworld._audit.scores.readers import Subject
 from fourworld._audit.study.file import StoredSpec, Swept
+from fourworld._audit.study.paths import renamed, short_names
 from fourworld._audit.study.spec import Role
 
 
@@ -37,9 +39,20 @@ class Point(Frozen):
     arms: tuple[StudyArm, ...]
 
 
+def points_without_paths(points: Sequence[Point]) -> tuple[Point, ...]:
+    names = short_names(point.spec for point in points)
+    return tuple(
+        point.model_copy(update={"spec": renamed(point.spec, names), "swept": renamed(point.swept, names)})
+        for point in points
+    )
+
+
 class StudyManifest(Manifest):
     kind: Literal["study"] = "study"
     points: tuple[Point, ...]
+
+    def without_paths(self) -> Self:
+        return super().without_paths().model_copy(update={"points": points_without_paths(self.points)})
 
     @property
     def shadows(self) -> int:

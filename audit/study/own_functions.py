@@ -4,6 +4,7 @@ from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.study.spec import CausalSpec, DiffusionSpec, Spec
 from fourworld._families.errors import InputError
 
+OWN_FUNCTIONS = "own functions"  # the role of their exhibit
 OWN_TRAINING = Notice(
     kind="own-training",
     message="The shadows were trained and observed by the user's own functions. Those were given the recipe, and "

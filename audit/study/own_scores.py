@@ -1,24 +1,61 @@
-"""The user's own scores are functions, which a folder does not store. Their rows in report.json are all there is."""
+"""The user's own scores are functions, which a folder does not store. It stores what they gave each record."""
 
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.runs.folder import RunFolder
-from fourworld._audit.study.results import StudyResult
+from fourworld._audit.study.manifest import StudyManifest
+from fourworld._audit.study.scoring import ArmReaders
+from fourworld._audit.tasks import TASKS
+from fourworld._families.errors import InputError
+from fourworld._families.files import file_sha256
+from fourworld._shadows.design import digest
+
+# By the score's name, then by the point of the sweep and the arm, then by what was scored.
+OwnValues = dict[str, dict[tuple[int, str], dict[str, Values]]]
 
 
-def with_earlier_own_scores(result: StudyResult, folder: RunFolder) -> StudyResult:
-    """With the rows that the folder's report has, from the same manifest, for scores that were not given again."""
-    try:
-        earlier = StudyResult.model_validate_json((folder.path / "report.json").read_bytes())
-    except (FileNotFoundError, ValueError):
-        return result
-    if earlier.manifest_sha256 != result.manifest_sha256:
-        return result
-    computed = {metric.score for metric in result.metrics}
-    kept = tuple(name for name in earlier.own_scores if name not in computed)
-    rows = tuple(metric for metric in earlier.metrics if metric.score in kept)
-    return result.model_copy(update={"own_scores": result.own_scores + kept, "metrics": result.metrics + rows})
+def check_own_scores(own_scores: Mapping[str, Any]) -> None:
+    if taken := sorted(own_scores.keys() & {name for task in TASKS for name in task.scores.names}):
+        raise InputError(f"own_scores: {taken[0]!r} is the name of a built-in score. Choose another.")
 
 
-def without_own_scores(result: StudyResult) -> StudyResult:
-    """What the folder alone can recompute."""
-    rows = tuple(metric for metric in result.metrics if metric.score not in result.own_scores)
-    return result.model_copy(update={"own_scores": (), "metrics": rows})
+def _key(folder: RunFolder) -> str:
+    """`report` can add a score to a finished run, so the manifest cannot name this observation."""
+    return digest("own scores", file_sha256(folder.manifest_path))
+
+
+def stored_own_values(folder: RunFolder) -> OwnValues:
+    key = _key(folder)
+    if not folder.store.observation_path(key).exists():
+        return {}
+    arrays = folder.store.observation(key)
+    own_values: OwnValues = defaultdict(lambda: defaultdict(dict))
+    for label in sorted(arrays, key=json.loads):
+        _, name, point, arm, part = json.loads(label)
+        own_values[name][point, arm][part] = arrays[label]
+    return own_values
+
+
+def store_own_values(folder: RunFolder, own_scores: Mapping[str, Any]) -> None:
+    """Beside those of the scores that are not given again."""
+    check_own_scores(own_scores)
+    if not own_scores:
+        return
+    manifest, own_values = folder.read(StudyManifest), stored_own_values(folder)
+    observations = folder.observations(manifest)
+    for number, point in enumerate(manifest.points):
+        for arm in point.arms:
+            readers = ArmReaders(point, arm, observations)
+            for name, score in own_scores.items():
+                own_values.setdefault(name, {})[number, arm.name] = readers.values(name, score)
+    arrays = {
+        json.dumps([order, name, *place, part]): values
+        for order, (name, of_score) in enumerate(own_values.items())
+        for place, of_arm in of_score.items()
+        for part, values in of_arm.items()
+    }
+    folder.store.put_observation(_key(folder), arrays)

@@ -10,7 +10,7 @@ from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
 from fourworld._audit.runs.runner import Runner
 from fourworld._audit.study.file import Swept
-from fourworld._audit.study.manifest import Point, StudyManifest
+from fourworld._audit.study.manifest import Point, StudyManifest, points_without_paths
 from fourworld._audit.study.material import MATERIALS, Material
 from fourworld._audit.study.origin import Origin
 from fourworld._audit.study.own_functions import NOT_TIMED
@@ -91,7 +91,7 @@ def _notes(spec: Spec) -> list[str]:
 
 
 def _plan_sha256(studies: Sequence[tuple[Swept, Spec]], exhibits: tuple[Exhibit, ...]) -> str:
-    points = tuple(Point.model_construct(swept=swept, spec=spec) for swept, spec in studies)
+    points = points_without_paths([Point.model_construct(swept=swept, spec=spec) for swept, spec in studies])
     return StudyManifest.hash_of_plan(versions=versions(), exhibits=exhibits, points=points)
 
 

@@ -62,7 +62,7 @@ class StudyResult(Frozen):
     versions: dict[str, str]
     manifest_sha256: str
     changes: dict[str, tuple[Any, ...]]  # to the stored study, asked of `report`
-    own_scores: tuple[str, ...]  # given as functions, so the folder alone cannot recompute them
+    own_scores: tuple[str, ...]  # given as functions, so the folder holds only their values
     metrics: tuple[Metric, ...] = Field(repr=False)
 
     def table(self) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from fourworld._audit.study.file import Swept
 from fourworld._audit.study.manifest import Point, StudyArm, StudyBlock, StudyManifest
 from fourworld._audit.study.material import MATERIALS, Material
 from fourworld._audit.study.origin import Origin
-from fourworld._audit.study.own_functions import OWN_TRAINING
+from fourworld._audit.study.own_functions import OWN_FUNCTIONS
 from fourworld._audit.study.scoring import ArmScores
 from fourworld._audit.study.spec import ArmSpec, Role, Spec
 from fourworld._families.errors import InputError
@@ -137,22 +137,10 @@ class _Design:
         return self.lay_out(chosen, vulnerable=sorted(map(chosen.index, vulnerable)), discovery=run.blocks)
 
 
-def _without_relatives(point: Point) -> list[Notice]:
-    return [
-        Notice(
-            kind="targets-without-relatives",
-            message=f"In the arm {arm.name!r}, {lacking} of {point.spec.targets} targets have no relative and are "
-            "left out.",
-        )
-        for arm, given in zip(point.arms, point.spec.arms, strict=True)
-        if (lacking := arm.similarities.count(())) and not given.adds_nothing
-    ]
-
-
 def study_exhibits(origin: Origin, of_materials: Iterable[Exhibit]) -> tuple[Exhibit, ...]:
     exhibits = [*dict.fromkeys(of_materials), *file_exhibits("study file", origin.settings)]
     if origin.functions:
-        exhibits.append(Exhibit(role="own functions", name=origin.functions.name, sha256=origin.functions.sha256))
+        exhibits.append(Exhibit(role=OWN_FUNCTIONS, name=origin.functions.name, sha256=origin.functions.sha256))
     return tuple(exhibits)
 
 
@@ -170,12 +158,10 @@ def run_study(origin: Origin, studies: Sequence[tuple[Swept, Spec]], folder: Run
             points[number] = design.discover()
     jobs = [job for design in designs for job in design.jobs]
     runner.run(jobs)
-    notices = [OWN_TRAINING] if origin.functions else []
-    notices += [notice for point in points for notice in _without_relatives(point)]
     manifest = StudyManifest(
         versions=versions(),
         exhibits=exhibits,
-        warnings=(*dict.fromkeys(notices), *Notice.of_skipped(skipped)),
+        warnings=Notice.of_skipped(skipped),
         observations=folder.collect(runner.store, (job.key for job in jobs)),
         points=tuple(points),
     )

@@ -25,46 +25,65 @@ def checked_scores(reader: LogitReader | TokenReader, name: str, score: Any, sha
     return values
 
 
+class ArmReaders:
+    """One arm's shadows, read for each set of records."""
+
+    def __init__(self, point: Point, arm: StudyArm, observations: Mapping[str, Arrays]) -> None:
+        models = [observations[key] for block in arm.blocks for key in block.observations]
+
+        def read(subjects: Sequence[Subject]) -> LogitReader | TokenReader:
+            return point.spec.catalogue.reader(subjects, models, observations[point.base] if point.base else None)
+
+        self._shape = len(models), len(point.subjects)
+        self.subjects, self.population = read(point.subjects), read(point.population)
+        family = [*arm.family, *[()] * (len(point.subjects) - len(arm.family))]  # controls have none
+        views = [[subject.model_copy(update={"query": view}) for view in subject.views] for subject in point.subjects]
+        self._beside = {
+            part: (read(list(chain(*rows))), list(map(len, rows)))
+            for part, rows in (("views", views), ("family", family))
+            if part in point.spec.CALIBRATOR_INPUTS
+        }
+
+    def values(self, name: str, score: Any) -> dict[str, Values]:
+        """Of the targets, and of their views and families where a calibrator reads those. Each has a row a shadow."""
+        beside = {part: _padded(reader.score(score), sizes) for part, (reader, sizes) in self._beside.items()}
+        return {"targets": checked_scores(self.subjects, name, score, self._shape)} | beside
+
+
 class ArmScores:
     """One arm's scores in all of its blocks."""
 
     def __init__(
-        self, point: Point, arm: StudyArm, observations: Mapping[str, Arrays], scores: Mapping[str, Any]
+        self,
+        point: Point,
+        arm: StudyArm,
+        observations: Mapping[str, Arrays],
+        scores: Mapping[str, Any],
+        stored_values: Mapping[str, Mapping[str, Values]] | None = None,
     ) -> None:
+        """`scores` are functions, and `stored_values` what `ArmReaders.values` gave for others."""
         self._roles = np.array([block.role for block in arm.blocks])
         self._worlds = np.array([block.worlds for block in arm.blocks])
         self.closest = np.array([max(family, default=np.nan) for family in arm.similarities])
         has_relatives = ~np.isnan(self.closest)
         self.counted = has_relatives | ~has_relatives.any()  # where nothing is added, every target counts
 
-        models = [observations[key] for block in arm.blocks for key in block.observations]
-
-        def read(subjects: Sequence[Subject]) -> LogitReader | TokenReader:
-            return point.spec.catalogue.reader(subjects, models, observations[point.base] if point.base else None)
-
-        subjects, population = read(point.subjects), read(point.population)
-        family = [*arm.family, *[()] * (len(point.subjects) - len(arm.family))]  # controls have none
-        views = [[subject.model_copy(update={"query": view}) for view in subject.views] for subject in point.subjects]
-        beside = {
-            name: (read(list(chain(*rows))), list(map(len, rows)))
-            for name, rows in (("views", views), ("family", family))
-            if name in point.spec.CALIBRATOR_INPUTS
-        }
+        readers = ArmReaders(point, arm, observations)
+        subjects, population = readers.subjects, readers.population
         is_evaluated = self._roles == "evaluation"
         features, gaps = subjects.features(), subjects.memorisation()
         features = None if features is None else self._by_world(features)
         self.memorisation = None if gaps is None else self._by_world(gaps)[is_evaluated]
         self._scores = {}
-        for name, score in scores.items():
-            values = checked_scores(subjects, name, score, (len(models), len(point.subjects)))
+        computed_values = {name: readers.values(name, score) for name, score in scores.items()}
+        for name, values in {**computed_values, **(stored_values or {})}.items():
             # Only RMIA reads the population, and only as log-probabilities.
-            of_population = population.score(score) if name in ("loss", "suffix_loss") else values[:, :0]
+            is_read = name in ("loss", "suffix_loss")
             self._scores[name] = Scores(
-                targets=self._by_world(values),
-                population=self._by_block(of_population),
+                population=self._by_block(population.score(scores[name]) if is_read else values["targets"][:, :0]),
                 shadow_of=self._worlds.argsort(axis=1),
                 features=features,
-                **{key: self._by_world(_padded(reader.score(score), sizes)) for key, (reader, sizes) in beside.items()},
+                **{part: self._by_world(of_part) for part, of_part in values.items()},
             )
         losses = -population.score(point.spec.catalogue.functions["loss"])
         self.diverged = diverged(losses.mean(axis=1))

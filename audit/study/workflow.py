@@ -9,10 +9,10 @@ from fourworld._audit.runs.preview import Preview
 from fourworld._audit.runs.runner import Runner, open_store
 from fourworld._audit.scores.classifier import ClassifierScore
 from fourworld._audit.scores.text import Score
-from fourworld._audit.study.analysis import analyse, check_own_scores
+from fourworld._audit.study.analysis import analyse
 from fourworld._audit.study.file import read_study
 from fourworld._audit.study.origin import Origin
-from fourworld._audit.study.own_scores import with_earlier_own_scores
+from fourworld._audit.study.own_scores import check_own_scores, store_own_values
 from fourworld._audit.study.preview import preview_study
 from fourworld._audit.study.results import StudyResult
 from fourworld._audit.study.run import run_study
@@ -53,7 +53,8 @@ def study(
     with folder.locked():
         runner = Runner(executor, open_store(folder, store, keep_weights_gb), progress, trust)
         run_study(origin, studies, folder, runner)
-        return with_earlier_own_scores(analyse(folder, {}, own_scores or {}), folder)
+        store_own_values(folder, own_scores or {})
+        return analyse(folder)
 
 
 def plan_study(

@@ -1,84 +1,104 @@
-"""A report's findings against those that this release computes from the same observations."""
+"""The findings of an earlier edition's report against those of today's tests.
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
+Both are read as plain JSON, since today's result classes need not fit an old report.
+"""
+
+import reprlib
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fourworld._audit.findings.text import p_value
-from fourworld._audit.runs.folder import EDITION
-from fourworld._audit.verification.corrections import CORRECTIONS, PROSE, Correction
-from fourworld._audit.verification.places import Place, differences, is_within
-from fourworld._families.errors import InputError
+from fourworld._audit.verification.places import Place, agree
 
 Report = dict[str, Any]  # as in report.json
 
-DO_NOT_RELY = "Do not rely on this report. Ask for the folder as it was written."
+# Where a report of each kind states its findings. Each place includes all that it holds.
+FINDINGS = {
+    "audit": (
+        "collection",
+        *(f"claims/*/{name}" for name in ("verdict", "p_value", "holm_p_value", "exposure", "alternatives")),
+        *(f"claims/*/{name}" for name in ("verbatim_at_least", "copies", "text")),
+        *(f"search/claims/*/{name}" for name in ("kind", "covered")),
+    ),
+    "study": ("findings/*/finding", "findings/*/figures", "metrics"),
+    "leakage": (
+        *("failed", "fail_above", "attacks", "baseline", "epsilon", "accuracy", "classes", "memorisation"),
+        *(f"records/*/{name}" for name in ("scores", "risk")),
+    ),
+    "search": (
+        *(f"claims/*/{name}" for name in ("covered", "covered_by_matches", "counts", "text")),
+        *(f"claims/*/matches/*/{name}" for name in ("kind", "covered", "exact")),
+        *(f"claims/*/matches/*/passages/*/{name}" for name in ("claim_text", "record_text")),
+    ),
+    "trace": ("copies", "commitment"),
+}
+# The list of a report that no release may shorten.
+SUBJECTS = {"audit": "claims", "study": "findings", "leakage": "records", "search": "claims", "trace": "copies"}
+
+# What tells the items of a list apart, so that one which comes, goes or moves changes no other.
+_LABELS = {
+    "claims": ("id",),
+    "alternatives": ("id",),
+    "records": ("id",),
+    "texts": ("id",),
+    "matches": ("id", "file", "place"),
+    "copies": ("name",),
+    "classes": ("name",),
+    "attacks": ("score",),
+    "findings": ("arm", "swept"),
+    "metrics": ("arm", "swept", "score", "calibrator", "mode", "alpha", "metric"),
+}
 
 
-@dataclass
-class Comparison:
-    """How an honest report of an earlier edition differs from today's."""
+def _labelled(name: str, items: list[Any]) -> dict[str, Any]:
+    seen: Counter[str] = Counter()
+    labelled = {}
+    for number, whole in enumerate(items, start=1):
+        label, item = str(number), whole
+        if name in _LABELS and isinstance(item, dict):
+            label = ", ".join(repr(item[key]) for key in _LABELS[name] if item.get(key))
+            item = {key: value for key, value in item.items() if key not in _LABELS[name]}
+        seen[label] += 1
+        labelled[label if seen[label] == 1 else f"{label} ({seen[label]})"] = item
+    return labelled
 
-    corrections: list[str] = field(default_factory=list)
-    changed_claims: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+
+def _values(value: Any, pattern: Sequence[str], place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Each number, word and flag that the pattern leads to."""
+    if isinstance(value, list):
+        value = _labelled(place[-1], value)
+    if not isinstance(value, dict):
+        if not pattern and value is not None:
+            yield place, value
+        return
+    for key, child in value.items():
+        if not pattern or pattern[0] in ("*", key):
+            yield from _values(child, pattern[1:], (*place, key))
 
 
-def compare(written: Report, stated: Report, computed: Report, edition: int, path: Path) -> Comparison:
-    """`stated` is the `written` report with a default for each field that it lacks. Raises at a real difference."""
-    is_older = edition < EDITION
-    corrections = [one for one in CORRECTIONS if one.edition > edition and one.kind == computed["kind"]]
-    corrected = [pattern for correction in corrections for pattern in correction.places]
-    lacking = set(differences(written, stated)) if is_older else set()
-    is_reworded = False
-    for place in differences(_by_name(stated), _by_name(computed)):
-        if any(place[:depth] in lacking for depth in range(1, len(place) + 1)):
+def _findings(report: Report, kind: str) -> dict[Place, Any]:
+    return dict(found for pattern in FINDINGS[kind] for found in _values(report, pattern.split("/")))
+
+
+def _shown(value: Any) -> str:
+    if value is None:
+        return "none"
+    return f"{value:.8g}" if isinstance(value, float) else reprlib.repr(value)
+
+
+def subjects(report: Report, kind: str) -> set[str]:
+    return set(_labelled(SUBJECTS[kind], report[SUBJECTS[kind]]))
+
+
+def unconfirmed(stated: Report, computed: Report) -> list[str]:
+    """A sentence for each claim, copy, attack or the like, of which the report states what today's tests do not."""
+    todays = _findings(computed, computed["kind"])
+    clauses = defaultdict(list)
+    for place, value in _findings(stated, computed["kind"]).items():
+        today = todays.get(place)
+        finds_nothing = value is False or value == "undecided"  # as an untested question did, before it had null
+        if agree(value, today) or (today is None and finds_nothing):
             continue
-        if is_older and is_within(place, PROSE):
-            is_reworded = True
-        elif not (is_within(place, corrected) or _is_corrected_verdict(place, stated, computed, corrections)):
-            where = "/".join((path.name, *place))
-            raise InputError(f"{path}: does not follow from the stored observations, first at {where}. {DO_NOT_RELY}")
-
-    comparison = Comparison(corrections=[correction.sentence for correction in corrections])
-    if is_older:
-        comparison.notes.append(f"The report states that edition {edition} made it, and this is edition {EDITION}.")
-    if is_reworded:
-        comparison.notes.append("Not checked: its sentences, some of which this release words otherwise.")
-    for correction in corrections:
-        comparison.notes.append(f"Corrected since, so what it affects was not checked: {correction.sentence}")
-    if computed["kind"] != "audit":  # only its claims have verdicts
-        return comparison
-    for before, now in zip(stated["claims"], computed["claims"], strict=True):
-        if any(differences(_outcome(before), _outcome(now))):
-            comparison.changed_claims.append(now["id"])
-            comparison.notes.append(f"Claim {now['id']!r} is {_said(before)}, and this release gives {_said(now)}.")
-    return comparison
-
-
-def _by_name(report: Report) -> Report:
-    """So that a warning or a metric that comes or goes moves no other one."""
-    warnings: dict[str, dict[str, list[str]]] = defaultdict(lambda: {"messages": []})
-    for warning in report["warnings"]:
-        warnings[warning["kind"]]["messages"].append(warning["message"])
-    metrics: dict[str, list[Report]] = defaultdict(list)
-    for metric in report.get("metrics", ()):
-        metrics[metric["metric"]].append(metric)
-    return report | {"warnings": dict(warnings), "metrics": dict(metrics)}
-
-
-def _is_corrected_verdict(place: Place, stated: Report, computed: Report, corrections: Sequence[Correction]) -> bool:
-    if not is_within(place, ["claims/*/verdict"]):
-        return False
-    change = tuple(report["claims"][int(place[1])]["verdict"] for report in (stated, computed))
-    return any(change in correction.verdicts for correction in corrections)
-
-
-def _outcome(claim: Report) -> Report:
-    return {name: claim[name] for name in ("verdict", "p_value", "holm_p_value")}
-
-
-def _said(claim: Report) -> str:
-    return f"{claim['verdict']} (p {p_value(claim['p_value'])}, Holm-adjusted {p_value(claim['holm_p_value'])})"
+        subject, figure = (place[:2], place[2:]) if len(place) > 2 else (("the report",), place)
+        clauses[" ".join(subject)].append(f"{'/'.join(figure)} is {_shown(value)} (today: {_shown(today)})")
+    return [f"{subject}: {'; '.join(of_subject)}." for subject, of_subject in clauses.items()]

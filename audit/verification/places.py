@@ -23,6 +23,12 @@ def children(value: dict[str, Any] | list[Any]) -> dict[str, Any]:
     return value if isinstance(value, dict) else {str(index): child for index, child in enumerate(value)}
 
 
+def agree(first: Any, second: Any) -> bool:
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=ROUNDING, abs_tol=1e-12)
+    return bool(first == second)
+
+
 def differences(first: Any, second: Any, place: Place = ()) -> Iterator[Place]:
     """Where two values differ by more than rounding, or only one of them has something."""
     if first == second:
@@ -35,6 +41,5 @@ def differences(first: Any, second: Any, place: Place = ()) -> Iterator[Place]:
             else:
                 yield (*place, key)
         return
-    are_floats = isinstance(first, float) and isinstance(second, float)
-    if not (are_floats and math.isclose(first, second, rel_tol=ROUNDING, abs_tol=1e-12)):
+    if not agree(first, second):
         yield place

@@ -1,37 +1,64 @@
-"""A folder's pages, tables and figures against those that this release renders from its report.json."""
+"""A folder's pages, tables and figures against its report.json."""
 
 import csv
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from fourworld._audit.findings.text import one_line
+from fourworld._audit.findings.text import csv_text, one_line
+from fourworld._audit.runs.editions import report_versions
+from fourworld._audit.runs.issued import checksum_line, written_files
+from fourworld._audit.runs.migrations import format_2
+from fourworld._audit.runs.migrations.tables import TABLES
+from fourworld._audit.runs.outputs import CHECKSUMS
+from fourworld._audit.verification.reports import StatedReport
 from fourworld._families.errors import InputError
 from fourworld._families.files import MAX_FILE_BYTES, read_bytes
 
 _FIGURE_IN_A_PAGE = re.compile(rb"data:image/svg\+xml;base64,[A-Za-z0-9+/=]*")
+_NO_RENDERINGS = ("manifest.json", "queries.json", CHECKSUMS)
 
 
-def check_renderings(
-    folder: Path, rendered: Mapping[str, bytes], *, is_older: bool, same_matplotlib: bool
-) -> tuple[list[str], list[str]]:
-    """The files that agree, and those that only other software could render again. Raises at any other."""
-    checked, unchecked = [], []
+@dataclass
+class Renderings:
+    """The files of a report, by how much is known of each."""
+
+    checked: list[str] = field(default_factory=list)  # it says what report.json says
+    as_issued: list[str] = field(default_factory=list)  # other software made it, and it has the listed checksum
+    unchecked: list[str] = field(default_factory=list)
+
+
+def check_renderings(stated: StatedReport, rendered: Mapping[str, bytes]) -> Renderings:
+    """For today's edition of the findings, against what this release renders of the stated report."""
+    same_matplotlib = stated.content["versions"].get("matplotlib") == report_versions()["matplotlib"]
+    folder, renderings = stated.path.parent, Renderings()
     for name, expected in rendered.items():
-        path = folder / name
-        stored = read_bytes(path) if path.is_file() else None
-        if stored == expected or (is_older and name == "report.json"):
-            checked.append(name)
-        elif is_older and stored is not None and path.suffix == ".csv":
-            _require(_same_cells(stored, expected), path)
-            checked.append(name)
-        elif is_older or (name.startswith("figures/") and not same_matplotlib):
-            unchecked.append(name)
+        stored, is_figure = _read(folder / name), name.startswith("figures/")
+        if stored == expected or (not same_matplotlib and _same_but_for_figures(stored, expected)):
+            renderings.checked.append(name)
         else:
-            _require(not same_matplotlib and stored is not None and _same_but_for_figures(stored, expected), path)
-            checked.append(name)
-    return checked, unchecked
+            is_reworded = stated.is_older and (is_figure or name == "report.html")
+            _require(is_reworded or (is_figure and not same_matplotlib), folder / name)
+            renderings.as_issued.append(name)
+    _check_checksums(folder, rendered)
+    return renderings
+
+
+def check_older_renderings(stated: StatedReport, kind: str) -> Renderings:
+    """For an earlier edition of the findings, of which this release can render nothing."""
+    folder, checked = stated.path.parent, ["report.json"]
+    names = [path.relative_to(folder).as_posix() for path in written_files(folder) if path.name not in _NO_RENDERINGS]
+    _require(stated.content["manifest_sha256"].encode() in _read(folder / "report.html"), folder / "report.html")
+    if stated.editions.findings > format_2.EDITION:
+        _check_checksums(folder, names)
+        return Renderings(checked, as_issued=[name for name in names if name not in checked])
+    for name, rows_of in TABLES[kind].items():
+        _require(_has_rows(_read(folder / name), rows_of(stated.content)), folder / name)
+        checked.append(name)
+    return Renderings(checked, unchecked=[name for name in names if name not in checked])
 
 
 def _require(agrees: bool, path: Path) -> None:
@@ -42,20 +69,31 @@ def _require(agrees: bool, path: Path) -> None:
         )
 
 
+def _read(path: Path) -> bytes:
+    _require(path.is_file(), path)
+    return read_bytes(path)
+
+
+def _check_checksums(folder: Path, names: Iterable[str]) -> None:
+    lines = _read(folder / CHECKSUMS).splitlines(keepends=True)
+    for name in names:
+        _require(checksum_line(name, _read(folder / name)) in lines, folder / name)
+
+
 def _same_but_for_figures(stored: bytes, expected: bytes) -> bool:
     return _FIGURE_IN_A_PAGE.sub(b"", stored) == _FIGURE_IN_A_PAGE.sub(b"", expected)
 
 
-def _rows(table: bytes) -> list[list[str]]:
+def _cells(table: str) -> list[list[str]]:
+    """The first release escaped fewer characters."""
     csv.field_size_limit(MAX_FILE_BYTES - 1)
-    reader = csv.reader(io.StringIO(table.decode(errors="replace"), newline=""))
-    return [list(map(one_line, row)) for row in reader]
+    return [list(map(one_line, row)) for row in csv.reader(io.StringIO(table, newline=""))]
 
 
-def _same_cells(stored: bytes, expected: bytes) -> bool:
-    """A later edition may add columns, and escape more characters."""
-    stored_rows, (header, *rows) = _rows(stored), _rows(expected)
-    if not stored_rows or not stored_rows[0] or not set(stored_rows[0]) <= set(header):
+def _has_rows(table: bytes, rows: Iterable[Mapping[str, Any]]) -> bool:
+    """In the columns that the table has."""
+    stored = _cells(table.decode(errors="replace"))
+    if not stored:
         return False
-    columns = [header.index(name) for name in stored_rows[0]]
-    return stored_rows[1:] == [[row[column] for column in columns] for row in rows]
+    expected = [{column: row.get(column.removeprefix("'")) for column in stored[0]} for row in rows]
+    return stored[1:] == (_cells(csv_text(expected))[1:] if expected else [])

@@ -14,7 +14,7 @@ from fourworld._audit.verification.consistency import (
     require,
     require_distinct,
 )
-from fourworld._audit.verification.findings import DO_NOT_RELY
+from fourworld._audit.verification.reports import DO_NOT_RELY
 from fourworld._families.errors import InputError
 from fourworld._families.marks.coins import checkable_commitments
 from fourworld._shadows.observations import PROBES

@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 import fourworld
-from fourworld import InputError
-from fourworld._audit.verification import findings
-from fourworld._audit.verification.corrections import CORRECTIONS
+from fourworld import InputError, NotConfirmed
+from fourworld._audit.runs import editions
 
 STORED = Path(__file__).with_name("stored")
 
@@ -28,82 +27,166 @@ def edit(path, change):
     path.write_text(json.dumps(content))
 
 
-def rewrite_claim(folder, column, value):
-    """The first claim, in report.json and in claims.csv alike."""
-    before = json.loads((folder / "report.json").read_bytes())["claims"][0][column]
-    edit(folder / "report.json", lambda report: report["claims"][0].update({column: value}))
-    table = folder / "claims.csv"
-    table.write_bytes(table.read_bytes().replace(str(before).encode(), value.encode(), 1))
+def replace_in(path, old, new):
+    content = path.read_bytes()
+    assert old.encode() in content
+    path.write_bytes(content.replace(old.encode(), new.encode(), 1))
+
+
+def verification(folder, **options):
+    """Whether or not today's tests confirm every finding."""
+    try:
+        return fourworld.verify(folder=folder, **options)
+    except NotConfirmed as outcome:
+        return outcome.verification
+
+
+def report_files(folder):
+    files = [path for path in folder.rglob("*") if path.is_file() and "store" not in path.relative_to(folder).parts]
+    return {path.relative_to(folder): path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in STORED.iterdir()))
-def test_a_stored_folder_verifies_untouched_and_wholly_once_it_is_reported_anew(name, tmp_path):
-    untouched = fourworld.verify(folder=STORED / name, find_inputs=False)
+def test_a_stored_folder_is_whole_and_keeps_its_report_when_it_is_reported_anew(name, tmp_path):
+    plan = json.loads((STORED / name / "manifest.json").read_bytes()).get("plan_sha256")
+    untouched = verification(STORED / name, plan=plan)
     tables = {path.name for path in (STORED / name).glob("*.csv")}
-    assert tables and {"report.json", *tables} <= set(untouched.files)
+    assert tables and {"report.json", *tables} == set(untouched.files) and "report.html" in untouched.unchecked_files
     folder = shutil.copytree(STORED / name, tmp_path / name)
     fourworld.report(folder=folder)
-    anew = fourworld.verify(folder=folder, find_inputs=False)
-    assert "report.html" in anew.files and not (anew.unchecked_files or anew.corrections or anew.changed_claims)
+    anew = fourworld.verify(folder=folder, plan=plan)
+    assert "report.html" in anew.files and not anew.unchecked_files
     assert anew.manifest_sha256 == untouched.manifest_sha256
+    [kept] = (folder / "issued").iterdir()
+    assert report_files(kept) == report_files(STORED / name)
+    assert not any(b"/case/" in (folder / file).read_bytes() for file in anew.files)
 
 
-def test_it_says_what_it_could_not_check_and_what_was_corrected(cli):
-    status, out, _ = cli("verify", STORED / "audit")
-    assert status == 0 and "Do not rely" not in out
-    for said in ("made them: report.html", "its sentences", "the claims (claims.jsonl)", "no hash of its plan"):
-        assert any(line.startswith("Not checked") and said in line for line in out.splitlines())
-    assert all(correction.sentence in out for correction in CORRECTIONS if correction.kind == "audit")
+@pytest.mark.parametrize("name", ["search", "trace", "study-2"])
+def test_old_findings_that_todays_tests_give_too_are_confirmed(name, cli):
+    status, out, _ = cli("verify", STORED / name)
+    assert status == 0 and "Verified" in out and "Not confirmed" not in out
+    assert any(line.startswith("Not checked") and "report.html" in line for line in out.splitlines())
 
 
-def test_a_verdict_that_a_correction_may_have_changed_is_named(old_audit):
-    fourworld.report(folder=old_audit)
-    edit(old_audit / "report.json", lambda report: report["versions"].pop("edition"))
-    assert fourworld.verify(folder=old_audit).changed_claims == ()
-    rewrite_claim(old_audit, "verdict", "attribute")
-    verification = fourworld.verify(folder=old_audit)
-    assert verification.changed_claims == ("1790-Washington-1:2",)
-    assert "is attribute" in verification.notes[-1] and "gives record-or-relative" in verification.notes[-1]
+def test_an_old_figure_that_today_has_no_counterpart_is_named(cli):
+    status, out, _ = cli("verify", STORED / "study")  # it gave LR+ where nothing was flagged
+    named = [line for line in out.splitlines() if line.startswith("Not confirmed")]
+    assert status == 3 and named and all("lr_plus" in line and "today: none" in line for line in named)
 
 
-def test_only_a_correction_excuses_a_difference(old_audit, monkeypatch):
-    rewrite_claim(old_audit, "verdict", "attribute")
-    monkeypatch.setattr(findings, "CORRECTIONS", ())
-    with pytest.raises(InputError, match="claims/0/verdict"):
+def test_a_first_release_report_whose_verdict_was_edited_is_not_confirmed(old_audit, cli):
+    replace_in(old_audit / "report.json", '"verdict":"no-evidence"', '"verdict":"attribute"')
+    replace_in(old_audit / "claims.csv", ",no-evidence,", ",attribute,")
+    status, out, _ = cli("verify", old_audit)
+    [line] = [line for line in out.splitlines() if "1791-Washington-1:6" in line]
+    assert status == 3 and "verdict is 'attribute' (today: " in line and "Verified" not in out
+    with pytest.raises(InputError, match="do not confirm"):  # a program that only catches this does not pass it
         fourworld.verify(folder=old_audit)
 
 
 @pytest.mark.parametrize(
-    ("change", "place"),
+    ("name", "change", "said"),
     [
-        (lambda report: report["claims"][0].update(verdict="no-evidence"), "claims/0/verdict"),
-        (lambda report: report["claims"][0].update(text="Another text"), "claims/0/text"),
-        (lambda report: report["claims"][0]["evidence"]["p_values"].update(H00=1e-9), "p_values/H00"),
-        (lambda report: report["claims"][0]["evidence"]["p_values"].pop("H00"), "p_values/H00"),
-        (lambda report: report["claims"].pop(), "claims/3"),
-        (lambda report: report["warnings"].pop(0), "warnings/few-shadows"),
-        (lambda report: report["pooled"]["rates"]["ordinary"]["H00"].update(k=0), "ordinary/H00/k"),
+        ("audit", lambda report: report["claims"][0].update(text="Another text"), "text is 'Another text'"),
+        ("trace", lambda report: report.update(commitment="0" * 64), "commitment is '000"),
+        ("search", lambda report: report["claims"][0].update(covered=0.125), "covered is 0.125"),
+        ("leakage-2", lambda report: report["attacks"][0]["all_records"]["auc"].update(value=0.125), "is 0.125"),
+        ("study-2", lambda report: report["metrics"][0].update(k=125), "k is 125"),
     ],
 )
-def test_all_else_in_an_old_report_must_agree(old_audit, change, place):
+def test_any_finding_of_an_old_report_that_today_differs_is_named(name, change, said, tmp_path):
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+    edit(folder / "report.json", change)
+    with pytest.raises(NotConfirmed) as outcome:
+        fourworld.verify(folder=folder)
+    assert any(said in line for line in outcome.value.verification.unconfirmed)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        (lambda report: report["claims"].pop(), "what was tested"),
+        (lambda report: report["claims"][0].update(verdict="attribute"), "claims.csv"),
+        (lambda report: report["claims"][0].pop("relatives"), "report.json: is damaged"),
+        (lambda report: report["exhibits"][0].update(sha256="0" * 64), "exhibits"),
+    ],
+)
+def test_an_old_report_that_no_release_could_have_written_is_refused(old_audit, cli, change, said):
     edit(old_audit / "report.json", change)
-    with pytest.raises(InputError, match=place):
-        fourworld.verify(folder=old_audit)
+    status, _, err = cli("verify", old_audit)
+    assert status == 2 and said in err
 
 
-def test_an_old_table_must_say_what_its_report_says(old_audit):
-    table = old_audit / "claims.csv"
-    table.write_bytes(table.read_bytes().replace(b"record-or-relative", b"attribute", 1))
-    with pytest.raises(InputError, match=r"claims\.csv"):
-        fourworld.verify(folder=old_audit)
+@pytest.mark.parametrize(
+    ("name", "table", "old", "new"),
+    [
+        ("audit", "claims.csv", "record-or-relative", "attribute"),
+        ("trace", "copies.csv", "False", "True"),
+        ("search", "matches.csv", "copy", "excerpt"),
+        ("study", "findings.csv", "false attribution", "neither"),
+    ],
+)
+def test_an_old_table_must_say_what_its_report_says(name, table, old, new, cli, tmp_path):
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+    replace_in(folder / table, old, new)
+    status, _, err = cli("verify", folder)
+    assert status == 2 and table in err
+
+
+def test_a_warning_cannot_be_deleted_from_an_old_folder(cli, tmp_path):
+    for file in ("report.json", "manifest.json"):
+        folder = shutil.copytree(STORED / "study-2", tmp_path / file)
+        edit(folder / file, lambda content: content["warnings"].clear())
+        assert cli("verify", folder)[0] == 2
+    assert "is not the manifest that report.json was made from" in cli("report", folder)[2]
 
 
 def test_an_old_folder_that_was_reported_anew_is_checked_like_a_new_one(old_audit):
     fourworld.report(folder=old_audit)
-    page = old_audit / "report.html"
-    page.write_bytes(page.read_bytes().replace(b"does not tell which", b"does tell which", 1))
+    replace_in(old_audit / "report.html", "</body>", "Guilty.</body>")
     with pytest.raises(InputError, match=r"report\.html"):
         fourworld.verify(folder=old_audit)
+
+
+@pytest.mark.parametrize("edition", ["WORDING", "EDITION"])
+def test_a_later_release_neither_voids_nor_replaces_todays_report(edition, monkeypatch, cli, tmp_path):
+    (tmp_path / "texts.jsonl").write_text(json.dumps({"text": "Four score and seven years ago our fathers came."}))
+    arguments = {"claims": tmp_path / "texts.jsonl", "corpus": tmp_path / "texts.jsonl", "jobs": 1}
+    fourworld.search(**arguments, out=(folder := tmp_path / "out"))
+    plan, page = fourworld.verify(folder=folder).plan_sha256, (folder / "report.html").read_bytes()
+
+    monkeypatch.setattr(editions, edition, getattr(editions, edition) + 1)
+    monkeypatch.setattr("fourworld._audit.report.search_files.headline", lambda _: "Other words.")
+    status, out, _ = cli("verify", folder, "--plan", plan)
+    assert status == 0 and "as report.sha256 lists them" in out and "take them on trust" not in out
+    replace_in(folder / "report.html", "</body>", "Guilty.</body>")
+    assert cli("verify", folder)[0] == 2
+
+    (folder / "report.html").write_bytes(page)
+    fourworld.search(**arguments, out=folder)
+    assert (fourworld.verify(folder=folder).plan_sha256 == plan) == (edition == "WORDING")
+    assert [path.read_bytes() for path in folder.glob("issued/*/report.html")] == [page]
+
+
+def test_a_report_at_another_alpha_is_not_the_plan_that_was_lodged(cli, tmp_path):
+    folder = shutil.copytree(STORED / "trace", tmp_path / "trace")
+    plan = fourworld.verify(folder=folder).plan_sha256
+    assert "alpha-changed" in {warning.kind for warning in fourworld.report(folder=folder, alphas=[0.3]).warnings}
+    status, _, err = cli("verify", folder, "--plan", plan)
+    assert status == 2 and "not of the plan that was lodged" in err and "alpha = 0.3" in err
+    assert "Not as planned" in cli("verify", folder)[1]
+    fourworld.report(folder=folder)
+    assert cli("verify", folder, "--plan", plan)[0] == 0
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "report.json", "copies.csv", "store", "store/observations/*"])
+def test_no_link_is_followed_out_of_the_folder(name, cli, tmp_path):
+    folder = shutil.copytree(STORED / "trace", tmp_path / "trace")
+    path = next(folder.glob(name))
+    path.symlink_to(path.rename(tmp_path / "elsewhere"))
+    status, _, err = cli("verify", folder)
+    assert status == 2 and f"{path}: is a link to a place outside" in err
 
 
 def test_an_old_folder_has_no_plan_and_no_inputs_to_check():

@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import json
-import os
 import re
 import shutil
 from contextlib import suppress
@@ -17,7 +16,11 @@ from safetensors.torch import save_file
 
 import fourworld
 from fourworld import InputError
-from fourworld._audit.runs.plans import plan_sha256
+from fourworld._audit.runs.frozen import Exhibit, FileHash
+from fourworld._audit.runs.plans import outcomes_sha256, plan_sha256
+from fourworld._audit.study.paths import renamed, short_names
+from fourworld._audit.study.spec import CausalSpec
+from fourworld._audit.verification.inputs import check_inputs
 from fourworld._audit.verification.places import children, is_within
 from fourworld._families.records import read_records, write_records
 from fourworld._shadows.cost import Timing
@@ -124,6 +127,21 @@ def leakage(texts, tiny_base):
     return SimpleNamespace(out=out, result=fourworld.leakage(**arguments, scores=["loss", "ratio"], out=out))
 
 
+@pytest.fixture(scope="module")
+def search(texts):
+    out = texts.folder / "search"
+    fourworld.search(claims=texts.claims, corpus=texts.corpus, encoding="utf-16", jobs=1, out=out)
+    return SimpleNamespace(out=out)
+
+
+@pytest.fixture(scope="module")
+def trace(texts, tiny_base):
+    marks, out = texts.folder / "marks", texts.folder / "trace"
+    fourworld.mark(texts=texts.members, encoding="utf-16", copies=["A"], out=marks)
+    fourworld.trace(marks=marks, model=texts.model, base=tiny_base, out=out)
+    return SimpleNamespace(out=out)
+
+
 def copied(run, tmp_path):
     return shutil.copytree(run.out, tmp_path / "copy")
 
@@ -133,9 +151,10 @@ def read(path):
 
 
 def write_forged(folder, manifest):
-    """As a forger would who knows how the plan's hash is made."""
+    """As a forger would who knows how the manifest's hashes are made."""
     with suppress(KeyError, TypeError, AttributeError):
         manifest = manifest | {"plan_sha256": plan_sha256(manifest)}
+    manifest = manifest | {"outcomes_sha256": outcomes_sha256(manifest)}
     (folder / "manifest.json").write_text(json.dumps(manifest))
 
 
@@ -143,7 +162,7 @@ def write_forged(folder, manifest):
 def test_the_run_has_the_plan_that_its_dry_run_printed(kind, request):
     run = request.getfixturevalue(kind)
     verification = fourworld.verify(folder=run.out, plan=run.preview.plan_sha256)
-    assert re.fullmatch("[0-9a-f]{64}", run.preview.plan_sha256) and not verification.unchecked_inputs
+    assert re.fullmatch("[0-9a-f]{64}", run.preview.plan_sha256) and not verification.inputs
     with pytest.raises(InputError, match="not of the plan that was lodged"):
         fourworld.verify(folder=run.out, plan="0" * 64)
 
@@ -171,7 +190,7 @@ def test_so_it_has_with_two_parties_a_search_and_files_that_have_moved(text_audi
 def test_what_a_reader_skipped_is_in_the_dry_run_and_the_report(kind, request):
     run = request.getfixturevalue(kind)
     [message] = [warning.message for warning in run.result.warnings if warning.kind == "input-skipped"]
-    assert "corpus.jsonl" in message and message in run.preview.notes
+    assert "corpus.jsonl" in message and any(note.endswith(message[3:]) for note in run.preview.notes)
 
 
 def test_the_report_gives_each_files_own_hash(texts, tiny_base, text_audit, image_audit, study, leakage):
@@ -187,33 +206,90 @@ def test_the_report_gives_each_files_own_hash(texts, tiny_base, text_audit, imag
         assert all(hashlib.sha256(file.read_bytes()).hexdigest() in page for file in files)
 
 
-def test_inputs_are_checked_where_they_are_found_or_given_and_named_otherwise(text_audit, texts, cli, tmp_path):
-    folder, claims = copied(text_audit, tmp_path), Path(shutil.copy(texts.claims, tmp_path / "claims.jsonl"))
-    manifest = read(folder / "manifest.json")
-    next(exhibit for exhibit in manifest["exhibits"] if exhibit["role"] == "claims")["path"] = str(claims)
-    write_forged(folder, manifest)
-    fourworld.report(folder=folder)
-    assert set(fourworld.verify(folder=folder).inputs) >= {"claims", "corpus", "recipe", "audited model", "base model"}
-
-    claims.write_bytes(claims.read_bytes()[:-2] + b"  ")
-    status, _, err = cli("verify", folder)
-    assert status == 2 and f"{claims}: is not the file that the run read" in err
-    assert "is none of this run's inputs" in cli("verify", folder, "--input", claims)[2]
-    assert cli("verify", folder, "--input", texts.claims)[0] == 0
-    given = fourworld.verify(folder=folder, inputs=[texts.model], find_inputs=False)
+def test_inputs_are_opened_only_where_the_user_points(text_audit, texts, cli, monkeypatch, tmp_path):
+    folder, claims = text_audit.out, Path(shutil.copy(texts.claims, tmp_path / "claims.jsonl"))
+    monkeypatch.chdir(tmp_path)
+    assert fourworld.verify(folder=folder, find_inputs=True).inputs == ("claims",)
+    given = fourworld.verify(folder=folder, inputs=[texts.model])
     assert given.inputs == ("audited model",) and "claims" in given.unchecked_inputs
 
+    claims.write_bytes(claims.read_bytes()[:-2] + b"  ")
+    assert "claims.jsonl: is not what the run read" in cli("verify", folder, "--find-inputs")[2]
+    assert "is none of this run's inputs" in cli("verify", folder, "--input", claims)[2]
     claims.unlink()
-    os.mkfifo(claims)  # reading it would never end
-    status, out, _ = cli("verify", folder)
-    assert status == 0 and "Not checked: the claims" in out
+    claims.symlink_to(texts.claims)
+    assert "Not checked: the claims" in cli("verify", folder, "--find-inputs")[1]
+
+
+def test_a_manifest_cannot_name_a_file_outside_a_given_input(tmp_path):
+    (tmp_path / "model").mkdir()
+    (outside := tmp_path / "outside.txt").write_text("text")
+    for name in ("../outside.txt", str(outside)):
+        file = FileHash(name=name, size=4, sha256=hashlib.sha256(b"text").hexdigest())
+        with pytest.raises(InputError, match="none of this run's inputs"):
+            check_inputs([Exhibit(role="model", name="m", sha256="", files=(file,))], [tmp_path / "model"], find=False)
+
+
+@pytest.mark.parametrize("shard", ["2.jsonl", ".more/2.jsonl"])
+def test_a_searched_set_that_has_gained_a_shard_fails(shard, cli, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    Path("set/.more").mkdir(parents=True)
+    Path("set/1.jsonl").write_text(row := json.dumps({"text": "Four score and seven years ago our fathers came."}))
+    fourworld.search(claims="set/1.jsonl", corpus="set", out="out", jobs=1)
+    assert cli("verify", "out", "--input", "set")[0] == 0
+    Path("set", shard).write_text(row)
+    for options in (["--input", "set"], ["--find-inputs"]):
+        status, _, err = cli("verify", "out", *options)
+        assert status == 2 and f"it has gained {shard}" in err
+
+
+@pytest.mark.parametrize("kind", ["text_audit", "image_audit", "study", "leakage", "search", "trace"])
+def test_no_file_of_a_folder_holds_an_absolute_path(kind, request, tmp_path_factory):
+    """Every input of these runs was given by its absolute path."""
+    inputs_folder = str(tmp_path_factory.getbasetemp()).encode()
+    files = [path for path in request.getfixturevalue(kind).out.rglob("*") if path.is_file()]
+    assert files and [path.name for path in files if inputs_folder in path.read_bytes()] == []
+
+
+def test_swept_paths_with_one_last_part_are_still_told_apart():
+    specs = [CausalSpec.model_construct(base=f"/home/me/{run}/final", corpus="/data/set.jsonl") for run in "ab"]
+    names = short_names(specs)
+    assert [(renamed(spec, names).base, renamed(spec, names).corpus) for spec in specs] == [
+        ("a/final", "set.jsonl"),
+        ("b/final", "set.jsonl"),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["text_audit", "study", "leakage"])
+def test_a_warning_cannot_be_deleted_from_a_manifest(kind, request, cli, tmp_path):
+    path = copied(request.getfixturevalue(kind), tmp_path) / "manifest.json"
+    assert read(path)["warnings"]
+    path.write_text(json.dumps(read(path) | {"warnings": []}))
+    for command in ("report", "verify"):
+        status, _, err = cli(command, path.parent)
+        assert status == 2 and "manifest.json: is damaged" in err
+
+
+def test_a_study_that_was_reported_otherwise_is_not_the_plan_that_was_lodged(study, tmp_path):
+    fourworld.report(folder=(folder := copied(study, tmp_path)), alphas=[0.3])
+    with pytest.raises(InputError, match="not of the plan that was lodged"):
+        fourworld.verify(folder=folder, plan=study.preview.plan_sha256)
+
+
+def test_the_figures_of_a_studys_own_scores_are_recomputed(study, tmp_path):
+    path = copied(study, tmp_path) / "report.json"
+    report = read(path)
+    next(metric for metric in report["metrics"] if metric["score"] == "first" and "k" in metric)["k"] += 1
+    path.write_text(json.dumps(report, separators=(",", ":"), ensure_ascii=False))
+    with pytest.raises(InputError, match="does not follow from the stored observations"):
+        fourworld.verify(folder=path.parent)
 
 
 def test_a_folder_of_inputs_must_hold_the_same_files(image_audit, tmp_path):
     claims = shutil.copytree(image_audit.arguments["claims"], tmp_path / "claims")
-    assert fourworld.verify(folder=image_audit.out, inputs=[claims], find_inputs=False).inputs == ("claims",)
+    assert fourworld.verify(folder=image_audit.out, inputs=[claims]).inputs == ("claims",)
     shutil.copy(claims / "0" / "claim.png", claims / "0" / "another.png")
-    with pytest.raises(InputError, match="none of this run's inputs"):
+    with pytest.raises(InputError, match="it has gained 0/another"):
         fourworld.verify(folder=image_audit.out, inputs=[claims])
 
 
@@ -245,7 +321,7 @@ def test_another_matplotlib_excuses_the_figures_and_nothing_else(leakage, monkey
     monkeypatch.setattr(Figure, "savefig", lambda _, file, **options: file.write(b"drawn otherwise"))
     with pytest.raises(InputError, match=r"report\.html"):
         fourworld.verify(folder=folder)
-    monkeypatch.setattr("fourworld._audit.runs.folder.version", lambda package: "99")
+    monkeypatch.setattr("fourworld._audit.runs.editions.version", lambda package: "99")
     verification = fourworld.verify(folder=folder)
     assert verification.unchecked_files == ("figures/roc.svg", "figures/roc.pdf")
     (folder / "report.html").write_bytes((folder / "report.html").read_bytes().replace(b"strongest", b"weakest"))
@@ -335,7 +411,7 @@ def test_every_edit_of_a_manifest_is_refused_or_the_manual_names_its_field(kind,
         by_nothing.append("exhibits/0")
     unnamed, named = [], []
     for place, how, edited in edits(manifest, rng):
-        if place == ("plan_sha256",):
+        if place in (("plan_sha256",), ("outcomes_sha256",)):
             (folder / "manifest.json").write_text(json.dumps(edited))
         else:
             write_forged(folder, edited)
@@ -348,7 +424,7 @@ def test_every_edit_of_a_manifest_is_refused_or_the_manual_names_its_field(kind,
             is_refused = said and ("plan that was lodged" in said or "is damaged" in said or "Upgrade" in said)
         else:
             refusal(fourworld.report, folder=folder)
-            is_refused = refusal(fourworld.verify, folder=folder, find_inputs=False)
+            is_refused = refusal(fourworld.verify, folder=folder)
         if not is_refused:
             unnamed.append(f"{'/'.join(place)} {how}")
     assert not unnamed, "; ".join(unnamed)

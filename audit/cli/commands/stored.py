@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from fourworld._audit.cli.commands.options import (
     Folder,
     app,
 )
+
+NOT_CONFIRMED = 3  # an exit status
 
 
 @app.command()
@@ -33,12 +35,20 @@ def verify(
     inputs: Annotated[
         list[Path] | None, Option("--input", help="A file or folder that the run read. May be repeated.")
     ] = None,
-    find_inputs: Annotated[bool, Option(help="Check the other inputs if they are at their recorded paths.")] = True,
+    find_inputs: Annotated[bool, Option(help="Seek the other inputs by their names in the current folder.")] = False,
 ) -> None:
-    """Check a folder against itself, its plan and its inputs, and recompute every finding."""
-    from fourworld._audit.api.stored import verify
-    from fourworld._audit.cli.display import show_verification
+    """Check a folder against itself, its plan and its inputs, and recompute every finding.
 
-    show_verification(
-        verify(folder=folder, plan=plan, commitment=commitment, inputs=inputs or (), find_inputs=find_inputs)
-    )
+    Exits with 3 if the files are whole, but an earlier release wrote a finding that today's tests do not confirm.
+    """
+    from fourworld._audit.api.verified import NotConfirmed, verify
+    from fourworld._audit.cli.display import show_verification
+    from fourworld._audit.cli.display.terminal import note
+
+    try:
+        verified = verify(folder=folder, plan=plan, commitment=commitment, inputs=inputs or (), find_inputs=find_inputs)
+    except NotConfirmed as outcome:
+        show_verification(outcome.verification)
+        note(str(outcome))
+        raise Exit(NOT_CONFIRMED) from outcome
+    show_verification(verified)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from fourworld._audit.api.stored import Result, Verification
+from fourworld._audit.api.verified import Verification
+from fourworld._audit.api.workflows import Result
 from fourworld._audit.cli.display.audit import show_audit
 from fourworld._audit.cli.display.leakage import show_leakage
 from fourworld._audit.cli.display.marks import show_trace
@@ -51,7 +52,10 @@ def show_verification(verification: Verification) -> None:
     names = [name for name in verification.files if not name.startswith("figures/")]
     if figures := len(verification.files) - len(names):
         names.append(f"{figures} files of figures")
-    say(f"Verified: these follow from the stored observations: {', '.join(names)}.")
+    if not verification.unconfirmed:
+        say(f"Verified: the findings in these follow from the stored observations: {', '.join(names)}.")
     say(f"The manifest's SHA-256 is {verification.manifest_sha256}.")
     for line in verification.notes:
         say(line)
+    for line in verification.unconfirmed:
+        say(f"Not confirmed: {line}")

@@ -55,9 +55,7 @@ class Material(ABC, Generic[T]):
 
     @property
     def exhibits(self) -> list[Exhibit]:
-        """Named as in the study file, so that the plan's hash does not depend on where that lies."""
-        names = {"base model": self.spec.base, "corpus": self.spec.corpus}
-        return [exhibit.model_copy(update={"name": names[exhibit.role]}) for exhibit in self.modality.exhibits]
+        return list(self.modality.exhibits)
 
     @cached_property
     def ids(self) -> dict[T, str]:
