@@ -62,7 +62,9 @@ def sentence(claim: SearchedClaim, manifest: SearchManifest) -> str:
     largest = claim.matches[0]
     sentences = [_largest_match(largest)]
     if sum(claim.counts.values()) > 1:
-        sentences.append(f"In all, the set has {counted(claim.counts)}.")
+        rarest_phrases = [match.rarest_phrase_records for match in claim.matches if match.kind is Kind.EXCERPT]
+        has_uncounted = max(rarest_phrases, default=0) > manifest.stock_records  # a stock passage counts only once
+        sentences.append(f"In all, the set has {'at least ' if has_uncounted else ''}{counted(claim.counts)}.")
     if claim.covered_by_matches >= largest.covered + NOTABLE_SHARE:
         sentences.append(f"Together they hold {percent(claim.covered_by_matches)} of its words.")
     if largest.kind is not Kind.COPY and largest.rarest_phrase_records > manifest.stock_records:

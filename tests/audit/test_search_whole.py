@@ -148,6 +148,7 @@ def test_being_copied_often_hides_no_work(tmp_path, holders):
     (claim,) = search([third for third in thirds for _ in range(holders)], tmp_path).claims
     assert claim.kind == "excerpt" and claim.covered_by_matches == 1
     assert {match.passages[0].record_text for match in claim.matches} == set(thirds)
+    assert ("has 60 excerpts" if holders == 20 else "has at least 3 excerpts") in claim.sentence
     assert "Not found: 0" in first_page(tmp_path)
 
 
