@@ -108,7 +108,7 @@ class TrainingSet:
                 record_id = self._id(row, where) or (f"{prefix}{number}" if place else name)
             if text:
                 self._has_text = True
-                layout = layout._replace(fields=tuple(map(_storable, layout.fields)))
+                layout = Layout(tuple(map(_storable, layout.fields)), layout.starts, layout.stops)
                 yield _storable(text), Source(_storable(record_id), name, place, layout)
 
     def _id(self, row: Row, where: str) -> str:

@@ -10,13 +10,13 @@ from enum import StrEnum
 from pathlib import Path
 
 from fourworld._families.files import last_bytes, visible_files
+from fourworld._families.records.arrow import has_closing_mark
 from fourworld._families.records.documents import DOCUMENTS
 from fourworld._families.records.formats import READERS, format_of
 
 ROW_FORMATS = READERS.keys() - DOCUMENTS.keys()
 TAIL_BYTES = 8
 _SHARD = re.compile(r"(?P<name>.*?)(?P<number>[0-9]+)[-_]of[-_](?P<count>[0-9]+)")  # train-00002-of-00008.parquet
-_ARROW_ENDS = (b"ARROW1", b"\xff\xff\xff\xff\0\0\0\0")  # of a file, and of a stream
 
 
 class Damage(StrEnum):
@@ -52,7 +52,7 @@ def damaged_files(path: Path) -> dict[str, Damage]:
 
 def _missing_end(file: Path) -> Damage | None:
     """A file may have been cut before it was compressed. Other formats cannot be parsed if cut inside a record."""
-    if format_of(file) == ".arrow" and not last_bytes(file, TAIL_BYTES).endswith(_ARROW_ENDS):
+    if format_of(file) == ".arrow" and not has_closing_mark(file):
         return Damage.NO_CLOSING_MARK
     if format_of(file) in (".csv", ".tsv"):
         tail = last_bytes(file, TAIL_BYTES).rstrip(b"\0")  # UTF-16 follows a line end with a zero

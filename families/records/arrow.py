@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from fourworld._families.errors import InputError
-from fourworld._families.files import check_inflation, compression_of, first_bytes, read_bytes
+from fourworld._families.files import check_inflation, compression_of, first_bytes, last_bytes, read_bytes
 from fourworld._families.records.chat import PART_FIELDS
 from fourworld._families.records.rows import Reading, Rows, fold
 
 BATCH_ROWS = 16  # a dictionary's entry is stored once, and unpacked for each row
 ARROW_FILE_MAGIC = b"ARROW1"
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_parquet(path: Path, reading: Reading) -> Rows:
@@ -20,7 +21,14 @@ def read_parquet(path: Path, reading: Reading) -> Rows:
 
 
 def read_arrow(path: Path, reading: Reading) -> Rows:
-    return _rows(path, reading, _arrow_batches, "Arrow")
+    yield from _rows(path, reading, _arrow_batches, "Arrow")
+    if not reading.is_whole and not has_closing_mark(path):  # a search has its own check, which its user may waive
+        raise InputError(f"{path}: not a whole Arrow file (it lacks the closing mark). Export it again.")
+
+
+def has_closing_mark(path: Path) -> bool:
+    """pyarrow reads a stream that was cut between two batches without an error."""
+    return last_bytes(path, len(END_OF_STREAM)).endswith((ARROW_FILE_MAGIC, END_OF_STREAM))
 
 
 def _parquet_batches(source: Any, path: Path) -> Iterator[Any]:

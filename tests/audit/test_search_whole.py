@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fourworld
+from fourworld._families.files import write_bytes
 
 WORDS = [f"w{number}" for number in range(90)]
 CLAIM, FIRST, SECOND = " ".join(WORDS), " ".join(WORDS[:40]), " ".join(WORDS[40:])
@@ -127,6 +128,14 @@ def test_shards_under_a_dotted_folder_are_searched_and_hashed(tmp_path):
     assert [match.file for match in result.claims[0].matches] == names
     assert {file.name for file in result.training_set.files} >= set(names)
     assert ".cache/a.lock" in first_page(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["cut.arrow", "cut.arrow.gz"])
+def test_other_commands_refuse_a_stream_that_was_cut_between_batches(tmp_path, name):
+    stream = write_rows(tmp_path / "whole.arrow", [{"text": CLAIM}]).read_bytes()
+    write_bytes(tmp_path / name, stream[:-8])
+    with pytest.raises(fourworld.InputError, match="closing mark"):
+        fourworld.dedup(corpus=tmp_path / name, out=tmp_path / "out.jsonl")
 
 
 def first_page(tmp_path):

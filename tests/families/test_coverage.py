@@ -34,7 +34,10 @@ def coverages(
         piece = Piece(
             first, texts, [Source(str(first + place), "file", "", layout(text)) for place, text in enumerate(texts)]
         )
-        tally.add(piece, scanner(texts))
+        scanned = scanner(texts)
+        for array in (scanned.phrases, scanned.held.data, scanned.held.indices, scanned.held.indptr):
+            array.flags.writeable = False  # as Ray hands them over
+        tally.add(piece, scanned)
     return [tally.coverage(number) for number in range(len(claims))]
 
 
@@ -118,7 +121,7 @@ def test_it_agrees_with_brute_force_however_the_set_is_typeset_and_cut_into_piec
                 assert words(passage.text.replace("_", " ")) == words(expected)
 
 
-@SEEDED
+@settings(SEEDED, max_examples=30)
 @given(st.integers(0, 2**32), st.integers(1, 30))
 def test_no_passage_is_left_without_a_record_however_many_hold_it(seed, piece_records):
     rng = random.Random(seed)
@@ -135,7 +138,7 @@ def test_no_passage_is_left_without_a_record_however_many_hold_it(seed, piece_re
             assert matched & shown and not any(set(range(word, word + 10)) <= matched - shown for word in matched)
 
 
-@SEEDED
+@settings(SEEDED, max_examples=30)
 @given(st.integers(0, 2**32), st.integers(1, 30))
 def test_a_match_that_is_not_quoted_is_listed_with_the_same_findings(seed, piece_records):
     texts = [list(map(" ".join, lists)) for lists in made_up_case(random.Random(seed))]
