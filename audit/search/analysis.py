@@ -119,7 +119,10 @@ def _largest_first(matches: Iterable[Match]) -> tuple[Match, ...]:
 
 
 def analyse(folder: RunFolder) -> SearchResult:
-    manifest = folder.read(SearchManifest)
+    return result_of(folder.read(SearchManifest), file_sha256(folder.manifest_path))
+
+
+def result_of(manifest: SearchManifest, manifest_sha256: str) -> SearchResult:
     spelling = manifest.spelling()
     claims = [_searched_claim(claim, Worded(claim.text, spelling), manifest) for claim in manifest.claims]
     return SearchResult(
@@ -131,5 +134,5 @@ def analyse(folder: RunFolder) -> SearchResult:
         claims=tuple(claims),
         exhibits=manifest.exhibits,
         versions=manifest.versions,
-        manifest_sha256=file_sha256(folder.manifest_path),
+        manifest_sha256=manifest_sha256,
     )

@@ -9,7 +9,7 @@ from fourworld._audit.modalities.base import MAX_CLAIMS
 from fourworld._audit.runs.exhibits import records_exhibit, with_files
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Exhibit
-from fourworld._audit.search.analysis import analyse
+from fourworld._audit.search.analysis import result_of
 from fourworld._audit.search.manifest import TRAINING_SET, SearchManifest, StoredClaim
 from fourworld._audit.search.notices import wrong_count
 from fourworld._audit.search.results import SearchResult
@@ -20,6 +20,7 @@ from fourworld._families.coverage.tally import Tally
 from fourworld._families.coverage.training_set import TrainingSet, searched_files
 from fourworld._families.coverage.wholeness import Damage, damaged_files, file_sizes, signs_of_cutting
 from fourworld._families.errors import InputError
+from fourworld._families.files import file_sha256
 from fourworld._families.memory import InMemory, on_disk
 from fourworld._families.records import Fields, Record, read_records, records_sha256
 from fourworld._families.records.limits import check_claim_lengths
@@ -101,7 +102,7 @@ def search(
             ),
         )
         folder.write(manifest)
-        return analyse(folder)
+        return result_of(manifest, file_sha256(folder.manifest_path))
 
 
 def _check_counts(**counts: int | None) -> None:

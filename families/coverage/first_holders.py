@@ -24,12 +24,19 @@ class FirstHolders:
         The pieces must come in the order of the set. A claim's copies and relatives are left out.
         """
         scanner = self._scanner
-        is_held = np.zeros(len(scanner.index), bool)
-        is_held[scanned.phrases] = True
-        positions = np.flatnonzero(is_held[scanner.index.numbers] & ~self._is_shown)
+        positions = np.flatnonzero((self._unrelated_holders(scanned) > 0) & ~self._is_shown)
         for claim in rules.excerpt_owners(scanner.claims_at(positions), positions).tolist():
             for record, shared_positions in self._of_claim(claim, scanned):
                 yield claim, record, shared_positions
+
+    def _unrelated_holders(self, scanned: Scanned) -> Places:
+        """For each position of each claim, how many of the piece's records hold its phrase and are no relatives."""
+        by_phrase = np.zeros(len(self._scanner.index), np.int64)
+        by_phrase[scanned.phrases] = scanned.holders
+        by_position = by_phrase[self._scanner.index.numbers]
+        for hits in scanned.hits:
+            by_position[self._scanner.positions_of(hits.claim)] -= hits.related_holders
+        return by_position
 
     def _of_claim(self, claim: int, scanned: Scanned) -> Iterator[tuple[int, Places]]:
         is_shown = self._is_shown[self._scanner.positions_of(claim)]  # a view
