@@ -1,9 +1,10 @@
 """What a search stores: the claims, and the passages of the training set that they share."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from fourworld._audit.runs.exhibits import TRAINING_SET
 from fourworld._audit.runs.folder import Manifest
 from fourworld._audit.runs.frozen import Exhibit, Frozen
 from fourworld._families.coverage.holdings import Coverage
@@ -11,7 +12,6 @@ from fourworld._families.coverage.spelling import Spelling
 from fourworld._families.coverage.strings import Unread
 from fourworld._families.coverage.wholeness import Damage
 
-TRAINING_SET = "training set"  # the role of its exhibit
 PARTIAL, UNSEARCHED = "set-may-be-partial", "fields-not-searched"  # kinds of warning
 
 
@@ -39,6 +39,9 @@ class SearchManifest(Manifest):
     @property
     def training_set(self) -> Exhibit:
         return next(exhibit for exhibit in self.exhibits if exhibit.role == TRAINING_SET)
+
+    def without_paths(self) -> Self:
+        return super().without_paths().model_copy(update={"skipped": tuple(map(self._with_short_names, self.skipped))})
 
     def spelling(self) -> Spelling:
         return Spelling([claim.text for claim in self.claims], reads_escapes=self.reads_whole_records)

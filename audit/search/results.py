@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field
 
+from fourworld._audit.runs.exhibits import TRAINING_SET
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
-from fourworld._audit.search.manifest import PARTIAL, TRAINING_SET, UNSEARCHED
+from fourworld._audit.search.manifest import PARTIAL, UNSEARCHED
 from fourworld._families.coverage.rules import Kind
 
 

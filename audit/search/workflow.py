@@ -6,11 +6,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fourworld._audit.modalities.base import MAX_CLAIMS
-from fourworld._audit.runs.exhibits import records_exhibit, with_files
+from fourworld._audit.runs.exhibits import TRAINING_SET, records_exhibit, with_files
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.search.analysis import result_of
-from fourworld._audit.search.manifest import TRAINING_SET, SearchManifest, StoredClaim
+from fourworld._audit.search.manifest import SearchManifest, StoredClaim
 from fourworld._audit.search.notices import wrong_count
 from fourworld._audit.search.results import SearchResult
 from fourworld._audit.search.workers import scan
@@ -102,7 +102,7 @@ def search(
             ),
         )
         folder.write(manifest)
-        return result_of(manifest, file_sha256(folder.manifest_path))
+        return result_of(manifest.without_paths(), file_sha256(folder.manifest_path))
 
 
 def _check_counts(**counts: int | None) -> None:

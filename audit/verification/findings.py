@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fourworld._audit.search.manifest import PARTIAL
 from fourworld._audit.verification.places import Place, agree
 
 Report = dict[str, Any]  # as in report.json
@@ -77,7 +78,10 @@ def _values(value: Any, pattern: Sequence[str], place: Place = ()) -> Iterator[t
 
 
 def _findings(report: Report, kind: str) -> dict[Place, Any]:
-    return dict(found for pattern in FINDINGS[kind] for found in _values(report, pattern.split("/")))
+    findings = dict(found for pattern in FINDINGS[kind] for found in _values(report, pattern.split("/")))
+    if kind == "search":  # "not found" says less of a set that may not be whole
+        findings["is_partial",] = any(warning["kind"] == PARTIAL for warning in report["warnings"])
+    return findings
 
 
 def _shown(value: Any) -> str:

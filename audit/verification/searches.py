@@ -5,8 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from fourworld._audit.runs.exhibits import TRAINING_SET
 from fourworld._audit.search.analysis import kind_of
-from fourworld._audit.search.manifest import TRAINING_SET, SearchManifest, StoredClaim
+from fourworld._audit.search.manifest import SearchManifest, StoredClaim
 from fourworld._audit.verification.consistency import (
     Observations,
     check_observations_are_used,

@@ -128,6 +128,7 @@ def test_shards_under_a_dotted_folder_are_searched_and_hashed(tmp_path):
     assert [match.file for match in result.claims[0].matches] == names
     assert {file.name for file in result.training_set.files} >= set(names)
     assert ".cache/a.lock" in first_page(tmp_path)
+    assert not any(str(tmp_path).encode() in file.read_bytes() for file in (tmp_path / "out").glob("*.*"))
 
 
 @pytest.mark.parametrize("name", ["cut.arrow", "cut.arrow.gz"])
