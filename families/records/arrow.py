@@ -12,8 +12,12 @@ from fourworld._families.records.chat import PART_FIELDS
 from fourworld._families.records.rows import Reading, Rows, fold
 
 BATCH_ROWS = 16  # a dictionary's entry is stored once, and unpacked for each row
+<<<<<<< ours
 ARROW_FILE_MAGIC = b"ARROW1"
 END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
+=======
+ARROW_FILE_MAGIC, PARQUET_MAGIC = b"ARROW1", b"PAR1"
+>>>>>>> theirs
 
 
 def read_parquet(path: Path, reading: Reading) -> Rows:
@@ -52,13 +56,19 @@ def _arrow_batches(source: Any, path: Path) -> Iterator[Any]:
         yield from pa.ipc.open_stream(source)
 
 
+def _is_wrapped(path: Path) -> bool:
+    """A name such as x.parquet.gzip most often tells of the codec inside the file."""
+    with path.open("rb") as file:
+        return bool(compression_of(path)) and file.read(len(PARQUET_MAGIC)) != PARQUET_MAGIC
+
+
 def _rows(path: Path, reading: Reading, batches_of: Callable[[Any, Path], Iterator[Any]], kind: str) -> Rows:
     import pyarrow as pa
 
-    content_fields = {fold(reading.fields.text), *PART_FIELDS}
+    content_fields = {fold(reading.fields.text), fold(reading.fields.id), *PART_FIELDS}
     number, size = 0, 0
     try:
-        with pa.BufferReader(read_bytes(path)) if compression_of(path) else pa.OSFile(bytes(path)) as source:
+        with pa.BufferReader(read_bytes(path)) if _is_wrapped(path) else pa.OSFile(bytes(path)) as source:
             for batch in batches_of(source, path):
                 size += batch.nbytes
                 check_inflation(path, size)
@@ -82,6 +92,9 @@ def _as_written(value: Any, arrow_type: Any) -> Any:
         return {field.name: _as_written(value[field.name], field.type) for field in filled}
     if isinstance(value, list) and hasattr(arrow_type, "value_type"):
         return [_as_written(item, arrow_type.value_type) for item in value]
+    if isinstance(value, bytes):  # Impala and older writers do not mark their strings as text
+        with suppress(UnicodeDecodeError):
+            return value.decode()
     if isinstance(value, str) and getattr(arrow_type, "extension_name", "") == "arrow.json":
         with suppress(ValueError, RecursionError):
             return json.loads(value)

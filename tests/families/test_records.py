@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -72,6 +73,7 @@ def test_fields_can_be_renamed(tmp_path):
         ("r.xlsx", b"PK", "not a whole .xlsx"),
         ("r.doc", b"PK", "not a format"),
         ("r.docx", b"PK", "not a whole .docx"),
+        ("r.docx", b"\xd0\xcf\x11\xe0", "needs a password"),
         ("r.pdf", b"%PDF-1.7", "not a whole .pdf"),
         ("r.html", b"<p>a</p>" + b"<div>" * 300 + b"deep", "past a limit"),
     ],
@@ -212,3 +214,10 @@ def test_a_whole_reading_leaves_out_no_cell(tmp_path, name, content, records, as
     rows = [row for _, row in file_rows(path, Reading(Fields(), Tally(path), is_whole=True))]
     assert [list(row.values()) for row in rows if not isinstance(row, Aside)] == records
     assert [list(row.values()) for row in rows if isinstance(row, Aside)] == asides
+
+
+@pytest.mark.parametrize("name", ["r.parquet", "r.parquet.gzip", "r.parquet.gz"])
+def test_parquet_as_other_programs_write_it(tmp_path, name):
+    with (tmp_path / name).open("wb") as file:
+        pq.write_table(pa.table({"id": [b"a"], "text": ["café".encode()]}), file, compression="gzip")
+    assert read_records(tmp_path / name) == [Record("a", "café")]
