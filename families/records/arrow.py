@@ -12,12 +12,8 @@ from fourworld._families.records.chat import PART_FIELDS
 from fourworld._families.records.rows import Reading, Rows, fold
 
 BATCH_ROWS = 16  # a dictionary's entry is stored once, and unpacked for each row
-<<<<<<< ours
-ARROW_FILE_MAGIC = b"ARROW1"
-END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
-=======
 ARROW_FILE_MAGIC, PARQUET_MAGIC = b"ARROW1", b"PAR1"
->>>>>>> theirs
+END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
 def read_parquet(path: Path, reading: Reading) -> Rows:
