@@ -22,6 +22,7 @@ from fourworld._audit.marks.analysis import coins_of, preferences
 from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.manifest import TraceManifest
 from fourworld._audit.marks.marking import mark
+from fourworld._audit.marks.request import TraceRequest
 from fourworld._audit.marks.statistic import Weights, p_value, site_weights
 from fourworld._audit.marks.tracing import trace
 from fourworld._audit.runs.folder import RunFolder
@@ -122,7 +123,7 @@ class Trial:
         return folder
 
     def traced(self, marks: Path, model: Path | str, base: str | None, name: str) -> Traced:
-        trace(marks=marks, model=model, base=base, disclose=COPIES, out=self.out / "traces" / name)
+        trace(TraceRequest(marks=marks, model=model, base=base, disclose=COPIES, out=self.out / "traces" / name))
         return Traced(RunFolder(self.out / "traces" / name))
 
     def other_texts(self, run: int, count: int) -> list[str]:

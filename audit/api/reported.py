@@ -1,41 +1,41 @@
-"""The workflows, each followed by its report."""
+"""Each workflow as a public function, whose keywords are the fields of its request."""
 
+import inspect
 from collections.abc import Callable
-from functools import wraps
-from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-from fourworld._audit.claims import workflow as audits
-from fourworld._audit.leakage import workflow as leakages
-from fourworld._audit.marks import tracing
-from fourworld._audit.report.audit_files import audit_files
-from fourworld._audit.report.leakage_files import leakage_files
-from fourworld._audit.report.search_files import search_files
-from fourworld._audit.report.study_files import study_files
-from fourworld._audit.report.trace_files import trace_files
-from fourworld._audit.runs.folder import RunFolder
-from fourworld._audit.search import workflow as searches
-from fourworld._audit.study import workflow as studies
+from fourworld._audit.api.workflows import AUDIT, LEAKAGE, SEARCH, STUDY, TRACE, Options, R, Request, Workflow
+from fourworld._audit.runs.preview import Preview
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 
-def _reported(
-    workflow: Callable[Arguments, Result], render: Callable[[Result], dict[str, bytes]]
-) -> Callable[Arguments, Result]:
-    @wraps(workflow, assigned=("__name__", "__qualname__", "__doc__", "__annotations__"))
-    def run(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        result, folder = workflow(*arguments, **options), RunFolder(Path(str(options["out"])))
-        with folder.locked():
-            folder.publish(render(result))
-        return result
+def _by_keywords(
+    request: Callable[Options, Request], act: Callable[[Request], T], *, like: Callable[..., T]
+) -> Callable[Options, T]:
+    """It has the name, the docstring and the result of `like`."""
 
-    return run
+    def function(*arguments: Options.args, **options: Options.kwargs) -> T:
+        return act(request(*arguments, **options))
+
+    signature = inspect.signature(request).replace(return_annotation=inspect.signature(like).return_annotation)
+    function.__signature__ = signature  # type: ignore[attr-defined]
+    function.__name__ = function.__qualname__ = like.__name__.lstrip("_")
+    function.__doc__, function.__module__ = like.__doc__, __name__
+    return function
 
 
-audit = _reported(audits.audit, audit_files)
-study = _reported(studies.study, study_files)
-leakage = _reported(leakages.leakage, leakage_files)
-search = _reported(searches.search, search_files)
-trace = _reported(tracing.trace, trace_files)
+def _running(workflow: Workflow[Options, Any, R]) -> Callable[Options, R]:
+    return _by_keywords(workflow.request, workflow.run_and_report, like=workflow.run)
+
+
+def _planning(workflow: Workflow[Options, Any, Any]) -> Callable[Options, Preview]:
+    assert workflow.plan
+    return _by_keywords(workflow.request, workflow.plan, like=workflow.plan)
+
+
+audit, plan_audit = _running(AUDIT), _planning(AUDIT)
+study, plan_study = _running(STUDY), _planning(STUDY)
+leakage, plan_leakage = _running(LEAKAGE), _planning(LEAKAGE)
+trace, plan_trace = _running(TRACE), _planning(TRACE)
+search = _running(SEARCH)

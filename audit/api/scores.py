@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fourworld._audit.api.workflows import FinishedRun
+from fourworld._audit.api.finished import FinishedRun
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.modalities.text.manifest import TextManifest
 from fourworld._audit.runs.folder import RunFolder

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from fourworld._audit.api.workflows import FinishedRun, Result
+from fourworld._audit.api.finished import FinishedRun
+from fourworld._audit.api.workflows import Result
 from fourworld._audit.runs.changes import Changes
 from fourworld._audit.runs.editions import report_versions
 from fourworld._audit.runs.folder import RunFolder

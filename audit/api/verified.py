@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fourworld._audit.api.workflows import MISFITS, FinishedRun
+from fourworld._audit.api.finished import MISFITS, FinishedRun
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.runs.changes import Changes, stated_changes
 from fourworld._audit.runs.editions import report_versions

@@ -1,6 +1,6 @@
 """The measurement of leakage as one call."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from fourworld._audit.leakage.analysis import analyse
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.manifest import LeakageManifest, Row, TransferShadow
 from fourworld._audit.leakage.parts import run_in_parts
 from fourworld._audit.leakage.preview import preview_leakage
 from fourworld._audit.leakage.redaction import answer_store, leaving_no_answers, without_text
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.results import LeakageResult
 from fourworld._audit.leakage.rows import check_own_scores, own_values, rows_of, with_quantiles
 from fourworld._audit.leakage.samples import sample_of
@@ -25,51 +26,17 @@ from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.runs.preview import Preview
 from fourworld._audit.runs.runner import Runner
-from fourworld._audit.scores.classifier import ClassifierScore
-from fourworld._audit.scores.text import Score
 from fourworld._families.errors import InputError
 from fourworld._families.memory import on_disk
-from fourworld._families.records.memory import Records
 from fourworld._families.records.skipped import noting
-from fourworld._shadows.executors import Executor, Progress
+from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.observations import Arrays
 
 NO_PROBE = "The score probe cannot be given, since the model is not built as its base is. Check --base."
 
-Side = Records | tuple[Any, Any]  # the second is (X, y)
 
-
-def leakage(
-    *,
-    members: Side,
-    nonmembers: Side,
-    out: str | Path,
-    model: object = None,
-    base: object = None,
-    tokenizer: object = None,
-    task: str = "auto",
-    recipe: str | Path | Mapping[str, Any] | None = None,
-    scores: Sequence[str] = (),
-    own_scores: Mapping[str, Score | ClassifierScore] | None = None,
-    outputs_only: bool = False,
-    fail_above: float | None = None,
-    sample: int | None = None,
-    seed: int = 0,
-    random_membership: bool = False,
-    delta: float = 1e-5,
-    corpus: Records | None = None,
-    text_field: str = "text",
-    id_field: str = "id",
-    label_field: str = "label",
-    encoding: str = "utf-8",
-    trust_remote_code: bool = False,
-    allow_pickle: bool = False,
-    device: str = "auto",
-    jobs: int | None = None,
-    show_text: bool = False,
-    progress: Progress | None = None,
-) -> LeakageResult:
+def leakage(request: LeakageRequest) -> LeakageResult:
     """Run every attack that fits the model, and write the report to `out`.
 
     `failed` means that the model was not shown to stay within `fail_above`. Only with `show_text` does the folder
@@ -78,13 +45,14 @@ def leakage(
     `model` is a folder or a name, a loaded torch module, or a classifier with `predict_proba`, whose members and
     non-members are (X, y) pairs. With no model, they are tables of labels and probabilities.
     """
-    given = dict(locals())
-    check_own_scores(own_scores or {})
-    with _prepared(given) as run, run.folder.locked():
-        folder, store = run.folder, answer_store(run.folder, keeps_text=show_text)
-        runner, stated_delta = Runner(run.executor, store, progress), delta if random_membership else None
-        observe = partial(_observed, run, runner, own_scores or {}, fail_above, stated_delta)
-        if show_text:
+    own_scores = request.own_scores or {}
+    check_own_scores(own_scores)
+    with _prepared(request) as run, run.folder.locked():
+        folder, store = run.folder, answer_store(run.folder, keeps_text=request.show_text)
+        runner = Runner(run.executor, store, request.progress)
+        stated_delta = request.delta if request.random_membership else None
+        observe = partial(_observed, run, runner, own_scores, request.fail_above, stated_delta)
+        if request.show_text:
             manifest, answers = observe()
             folder.write(manifest.model_copy(update={"observations": folder.collect(store, answers)}))
         else:
@@ -94,37 +62,10 @@ def leakage(
         return analyse(run.folder)
 
 
-def plan_leakage(
-    *,
-    members: Side,
-    nonmembers: Side,
-    out: str | Path,
-    model: object = None,
-    base: object = None,
-    tokenizer: object = None,
-    task: str = "auto",
-    recipe: str | Path | Mapping[str, Any] | None = None,
-    scores: Sequence[str] = (),
-    outputs_only: bool = False,
-    fail_above: float | None = None,
-    sample: int | None = None,
-    seed: int = 0,
-    random_membership: bool = False,
-    delta: float = 1e-5,
-    corpus: Records | None = None,
-    text_field: str = "text",
-    id_field: str = "id",
-    label_field: str = "label",
-    encoding: str = "utf-8",
-    trust_remote_code: bool = False,
-    allow_pickle: bool = False,
-    device: str = "auto",
-    jobs: int | None = None,
-    show_text: bool = False,
-) -> Preview:
+def plan_leakage(request: LeakageRequest) -> Preview:
     """What `leakage` would cost and could show. Times the model on a few records, and stores nothing."""
-    with _prepared(dict(locals())) as run:
-        store = answer_store(run.folder, keeps_text=show_text)
+    with _prepared(request) as run:
+        store = answer_store(run.folder, keeps_text=request.show_text)
         return preview_leakage(run.sample, run.rows, run.transfer, run.executor, store)
 
 
@@ -139,24 +80,22 @@ class _Run:
 
 
 @contextmanager
-def _prepared(given: Mapping[str, Any]) -> Iterator[_Run]:
+def _prepared(request: LeakageRequest) -> Iterator[_Run]:
     """All input is read and checked here."""
-    if given["fail_above"] is not None and not 0.5 <= given["fail_above"] <= 1:
-        raise InputError(f"--fail-above is {given['fail_above']}. Give an AUC from 0.5 to 1, such as 0.6.")
-    if not 0 <= given["delta"] < 1:
-        raise InputError(f"--delta is {given['delta']}. Give the δ of the privacy that is claimed, such as 1e-5.")
-    request, folder = Request.of(given), RunFolder(Path(given["out"]))
-    folder.check_writable("leakage", on_disk(*request.sides.values(), request.corpus, request.recipe))
+    if request.fail_above is not None and not 0.5 <= request.fail_above <= 1:
+        raise InputError(f"--fail-above is {request.fail_above}. Give an AUC from 0.5 to 1, such as 0.6.")
+    if not 0 <= request.delta < 1:
+        raise InputError(f"--delta is {request.delta}. Give the δ of the privacy that is claimed, such as 1e-5.")
+    given, folder = Given.of(request), RunFolder(Path(request.out))
+    folder.check_writable("leakage", on_disk(*given.sides.values(), given.corpus, given.recipe))
     with TemporaryDirectory() as scratch:
         with noting() as skipped:
-            sample = sample_of(request, Path(scratch))
+            sample = sample_of(given, Path(scratch))
         sample.notices += Notice.of_skipped(skipped)
-        sample.exhibits += file_exhibits("recipe", request.recipe)
+        sample.exhibits += file_exhibits("recipe", given.recipe)
         rows, executor = rows_of(sample), Executor("cpu", 1)
         if sample.jobs:
-            executor = Executor.choose(
-                sample.jobs[0].source, given["device"], 1 if sample.in_process else given["jobs"]
-            )
+            executor = Executor.choose(sample.jobs[0].source, request.device, 1 if sample.in_process else request.jobs)
         shadows, transfer = transfer_jobs(sample, sample.texts, executor) if sample.texts else ([], [])
         yield _Run(folder, sample, rows, executor, shadows, transfer)
 

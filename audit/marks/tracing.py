@@ -1,6 +1,5 @@
 """`trace`: which copy, if any, reached a model's training."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,18 @@ from fourworld._audit.marks.disclosure import Keys, with_a_finding
 from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.manifest import TraceManifest
 from fourworld._audit.marks.marking import listed
+from fourworld._audit.marks.request import TraceRequest
 from fourworld._audit.marks.results import FullTraceResult
 from fourworld._audit.runs.exhibits import model_exhibit
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
+from fourworld._audit.runs.options import out_folder
 from fourworld._audit.runs.preview import Preview
 from fourworld._audit.runs.runner import Runner, check_alpha
 from fourworld._families.errors import InputError
 from fourworld._families.marks.coins import Copy
 from fourworld._families.memory import path_name
-from fourworld._shadows.executors import Executor, Progress
+from fourworld._shadows.executors import Executor
 from fourworld._shadows.models.source import Trust
 from fourworld._shadows.observations import PROBES
 
@@ -34,18 +35,10 @@ UNSEALED = Notice(
 class _Trace:
     """Making one checks the marks and the models. It asks them nothing."""
 
-    def __init__(
-        self,
-        marks: str | Path,
-        model: str | Path,
-        base: str | Path | None,
-        alpha: float,
-        trust: Trust,
-        *,
-        outputs_only: bool,
-    ) -> None:
-        check_alpha(alpha)
-        folder = MarksFolder(Path(marks))
+    def __init__(self, request: TraceRequest) -> None:
+        check_alpha(request.alpha)
+        base, trust = request.base, Trust(request.trust_remote_code, request.allow_pickle)
+        folder = MarksFolder(Path(request.marks))
         stored = folder.marks()
         texts = stored.texts
         self.keys = Keys(texts, folder.copies(stored), folder.committed())
@@ -55,7 +48,7 @@ class _Trace:
                 "run it again. Otherwise restore the folder from your backup."
             )
 
-        model_name = path_name(model, "model", "Give a folder, a hub name or a server's address.")
+        model_name = path_name(request.model, "model", "Give a folder, a hub name or a server's address.")
         if not model_name:
             raise InputError("--model is empty. Give a folder, a hub name or a server's address.")
         base_access = access_to(str(base), texts, None, trust) if base else None
@@ -64,12 +57,12 @@ class _Trace:
         self.base: LocalModel | None = base_access
         self.model = access_to(model_name, texts, str(base) if base else None, trust)
         reads_weights = False
-        if self.base and isinstance(self.model, LocalModel) and not outputs_only:
+        if self.base and isinstance(self.model, LocalModel) and not request.outputs_only:
             reads_weights = self.model.read_weights_against(self.base)
         self.planned: dict[str, Any] = {
             "versions": versions(),
             "exhibits": (model_exhibit("base model", self.base.source),) if self.base else (),
-            "alpha": alpha,
+            "alpha": request.alpha,
             "seals": self.keys.seals,
             "texts": texts,
             "reads_weights": reads_weights,
@@ -92,52 +85,32 @@ def _hand_over(folder: RunFolder, manifest: TraceManifest, keys: Keys, chosen: t
     return FullTraceResult(**dict(reported) | private, reported=reported)
 
 
-def plan_trace(
-    *,
-    marks: str | Path,
-    model: str | Path,
-    base: str | Path | None = None,
-    alpha: float = 0.01,
-    outputs_only: bool = False,
-    trust_remote_code: bool = False,
-    allow_pickle: bool = False,
-) -> Preview:
+def plan_trace(request: TraceRequest) -> Preview:
     """What `trace` would ask of the model, and the hash of its plan. It sends nothing and writes nothing."""
-    run = _Trace(marks, model, base, alpha, Trust(trust_remote_code, allow_pickle), outputs_only=outputs_only)
+    run = _Trace(request)
     return Preview(shadows=0, notes=(run.model.note(),), plan_sha256=TraceManifest.hash_of_plan(**run.planned))
 
 
-def trace(
-    *,
-    marks: str | Path,
-    model: str | Path,
-    out: str | Path,
-    base: str | Path | None = None,
-    alpha: float = 0.01,
-    outputs_only: bool = False,
-    trust_remote_code: bool = False,
-    allow_pickle: bool = False,
-    disclose: str | Sequence[str] = (),
-    device: str = "auto",
-    progress: Progress | None = None,
-) -> FullTraceResult:
+def trace(request: TraceRequest) -> FullTraceResult:
     """Test each copy in the folder `marks` against the model, and write the report to `out`.
 
     `base` is any public model, and only lessens the noise. With the real base, the model's weights are read too.
     The result has every copy. The folder has only those that were found, or else those that `disclose` names.
-    `progress` gets a server's requests: those done, and all.
     """
-    folder = RunFolder(Path(out))
+    folder = RunFolder(out_folder(request.out))
     folder.check_writable("trace")
-    run = _Trace(marks, model, base, alpha, Trust(trust_remote_code, allow_pickle), outputs_only=outputs_only)
-    chosen = run.keys.chosen(listed(disclose)) if disclose else ()
+    run = _Trace(request)
+    chosen = run.keys.chosen(listed(request.disclose)) if request.disclose else ()
     with folder.locked():
-        runner = Runner(Executor.choose(None, device, jobs=1), folder.store, progress)
+        runner = Runner(Executor.choose(None, request.device, jobs=1), folder.store, request.progress)
         answers, observed = run.model.ask(runner)
         base_answers = run.base.ask(runner)[0] if run.base else None
         keys = [answers.observation, *([base_answers.observation] if base_answers else [])]
         if run.planned["reads_weights"] and PROBES[0] not in runner.store.observation(answers.observation):
-            raise InputError(f"{model}: is not built as {base} is, so its weights cannot be read. Give --outputs-only.")
+            raise InputError(
+                f"{request.model}: is not built as {request.base} is, so its weights cannot be read. "
+                "Give --outputs-only."
+            )
         planned: dict[str, Any] = run.planned | {"exhibits": (*observed.exhibits, *run.planned["exhibits"])}
         manifest = TraceManifest(
             **planned,

@@ -1,7 +1,7 @@
 """`search`: one pass over a disclosed training set."""
 
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.search.analysis import result_of
 from fourworld._audit.search.manifest import SearchManifest, StoredClaim
 from fourworld._audit.search.notices import wrong_count
+from fourworld._audit.search.request import SearchRequest
 from fourworld._audit.search.results import SearchResult
 from fourworld._audit.search.workers import scan
-from fourworld._families.coverage.rules import MAX_MATCHES, MAX_QUOTED, STOCK_RECORDS
 from fourworld._families.coverage.scanning import Scanner
 from fourworld._families.coverage.tally import Tally
 from fourworld._families.coverage.training_set import TrainingSet, searched_files
@@ -24,7 +24,7 @@ from fourworld._families.files import file_sha256
 from fourworld._families.memory import InMemory, on_disk
 from fourworld._families.records import Fields, Record, read_records, records_sha256
 from fourworld._families.records.limits import check_claim_lengths
-from fourworld._families.records.memory import Records, RecordSource, record_source
+from fourworld._families.records.memory import RecordSource, record_source
 from fourworld._families.records.skipped import Tally as Skipped
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import digest
@@ -33,53 +33,33 @@ MAX_CLAIMED_CHARACTERS = 20_000_000  # of all claims together, whose index each 
 MODEL_LIBRARIES = ("torch", "torchvision", "transformers", "tokenizers")
 
 
-def search(
-    *,
-    claims: Records,
-    corpus: Records,
-    out: str | Path,
-    expect_records: int | None = None,
-    allow_partial: bool = False,
-    stock_records: int = STOCK_RECORDS,
-    max_matches: int = MAX_MATCHES,
-    max_quoted: int = MAX_QUOTED,
-    text_field: str = "text",
-    id_field: str = "id",
-    corpus_text_field: str | None = None,
-    corpus_id_field: str | None = None,
-    encoding: str = "utf-8",
-    jobs: int | None = None,
-    ray: str | None = None,
-    progress: Callable[[int], None] | None = None,
-) -> SearchResult:
-    """Find the records of `corpus` that hold a copy, a relative or an excerpt of each claim, and write the report.
-
-    `progress` is given the number of records that have been read so far.
-    """
-    limits = {"stock_records": stock_records, "max_matches": max_matches, "max_quoted": max_quoted}
-    _check_counts(**limits, expect_records=expect_records, jobs=jobs)
-    claims_source, corpus_source = record_source(claims, "claims"), record_source(corpus, "corpus")
-    folder = RunFolder(Path(out))
+def search(request: SearchRequest) -> SearchResult:
+    """Find the records of `corpus` that hold a copy, a relative or an excerpt of each claim, and write the report."""
+    _check_counts(request)
+    claims_source, corpus_source = record_source(request.claims, "claims"), record_source(request.corpus, "corpus")
+    folder = RunFolder(Path(request.out))
     folder.check_writable("search", on_disk(claims_source, corpus_source))
-    corpus_fields = Fields(corpus_text_field or text_field, corpus_id_field or id_field, encoding=encoding)
+    fields = Fields(request.text_field, request.id_field, encoding=request.encoding)
+    text_field, id_field = request.corpus_text_field or request.text_field, request.corpus_id_field or request.id_field
+    corpus_fields = Fields(text_field, id_field, encoding=request.encoding)
 
     with noting() as skipped:
-        claimed = _read_claims(claims_source, Fields(text_field, id_field, encoding=encoding))
-    damaged = _check_before_reading(corpus_source, allow_partial)
+        claimed = _read_claims(claims_source, fields)
+    damaged = _check_before_reading(corpus_source, request.allow_partial)
     with folder.locked(), noting() as skipped_in_corpus:
         hashed = with_files(Exhibit(role=TRAINING_SET, name=str(corpus_source), sha256=""), corpus_source)
         training_set = TrainingSet(corpus_source, corpus_fields)
-        scanner = Scanner([claim.text for claim in claimed], stock_records)
-        tally = Tally(scanner, max_matches, max_quoted)
-        for piece, scanned in scan(training_set.pieces(), scanner, jobs, ray):
+        scanner = Scanner([claim.text for claim in claimed], request.stock_records)
+        tally = Tally(scanner, request.max_matches, request.max_quoted)
+        for piece, scanned in scan(training_set.pieces(), scanner, request.jobs, request.ray):
             tally.add(piece, scanned)
-            if progress:
-                progress(training_set.records)
+            if request.progress:
+                request.progress(training_set.records)
 
         if isinstance(corpus_source, str):
             _check_unchanged(hashed, Path(corpus_source))
-        if not allow_partial:
-            _refuse_partial(wrong_count(str(corpus_source), training_set.records, expect_records))
+        if not request.allow_partial:
+            _refuse_partial(wrong_count(str(corpus_source), training_set.records, request.expect_records))
 
         claims_exhibit = records_exhibit("claims", claims_source, records_sha256(claimed), len(claimed))
         manifest = SearchManifest(
@@ -87,10 +67,10 @@ def search(
             exhibits=(claims_exhibit, _with_records(hashed, training_set.records)),
             warnings=(),
             observations={},
-            stock_records=stock_records,
-            max_matches=max_matches,
-            max_quoted=max_quoted,
-            expected_records=expect_records,
+            stock_records=request.stock_records,
+            max_matches=request.max_matches,
+            max_quoted=request.max_quoted,
+            expected_records=request.expect_records,
             reads_whole_records=True,
             asides=training_set.asides,
             damaged_files=damaged,
@@ -105,8 +85,9 @@ def search(
         return result_of(manifest.without_paths(), file_sha256(folder.manifest_path))
 
 
-def _check_counts(**counts: int | None) -> None:
-    for name, count in counts.items():
+def _check_counts(request: SearchRequest) -> None:
+    for name in ("stock_records", "max_matches", "max_quoted", "expect_records", "jobs"):
+        count = getattr(request, name)
         if count is not None and (not isinstance(count, int) or count < 1):
             raise InputError(f"--{name.replace('_', '-')} is {count!r}. Give a whole number, 1 or more.")
 

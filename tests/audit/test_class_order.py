@@ -9,6 +9,7 @@ from torchvision.datasets import ImageFolder
 import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld._audit.leakage import workflow
+from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.modalities.labelled.class_order import in_label_order
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
@@ -51,7 +52,7 @@ def arguments(case, naming, *roles):
 def test_leakage_gives_the_same_scores_in_either_order(case, tmp_path):
     def measure(naming, **changes):
         given = arguments(case, naming, "members", "nonmembers") | changes
-        return workflow.leakage(**given, scores=["loss"], out=tmp_path / naming)
+        return workflow.leakage(LeakageRequest(**given, scores=["loss"], out=tmp_path / naming))
 
     def losses(result):
         return {record.id.partition("/")[2]: record.scores["loss"] for record in result.records}

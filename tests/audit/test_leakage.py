@@ -12,6 +12,7 @@ import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld._audit.calibrators.learned import Learner, folds, out_of_fold
 from fourworld._audit.leakage import parts, request, workflow
+from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.sides import Sides
 from fourworld._audit.metrics.bootstrap import Resamples
 from fourworld._audit.scores.catalogue import LEARNED
@@ -75,9 +76,9 @@ def test_the_probe_finds_members_and_not_records_that_are_only_called_so(leaky, 
     for start, file in enumerate(files.values()):
         write_records(file, unseen[start::2])
     arguments = leaky.arguments | files | {"out": tmp_path / "out"}
-    chance = auc_of(workflow.leakage(**arguments, scores=["probe"]), "probe")
+    chance = auc_of(workflow.leakage(LeakageRequest(**arguments, scores=["probe"])), "probe")
     assert chance.low < 0.5 < chance.high
-    assert "probe" not in workflow.leakage(**arguments, outputs_only=True).records[0].scores
+    assert "probe" not in workflow.leakage(LeakageRequest(**arguments, outputs_only=True)).records[0].scores
 
 
 def test_a_base_of_another_build_gives_no_probe(leaky, tiny_base, tmp_path):
@@ -87,7 +88,7 @@ def test_a_base_of_another_build_gives_no_probe(leaky, tiny_base, tmp_path):
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path / "other")
     transformers.AutoTokenizer.from_pretrained(tiny_base).save_pretrained(tmp_path / "other")
     arguments = leaky.arguments | {"base": tmp_path / "other", "out": tmp_path / "out"}
-    result = workflow.leakage(**arguments, scores=["loss", "probe"])
+    result = workflow.leakage(LeakageRequest(**arguments, scores=["loss", "probe"]))
     assert [attack.score for attack in result.attacks] == ["loss"]
     assert "weights-not-read" in {warning.kind for warning in result.warnings}
     with pytest.raises(fourworld.InputError, match="not built as its base"):
@@ -155,7 +156,7 @@ def test_a_run_in_parts_resumes_and_gives_the_same_scores(leaky, cli, tmp_path, 
     status, out, _ = cli("leakage", *options(arguments), "--dry-run")
     assert status == 0 and "Parts: 12, of which 4 are stored" in out and "80 members" in out and "Time on" in out
     assert not (tmp_path / "manifest.json").exists()
-    result = workflow.leakage(**arguments, progress=lambda *counts: told.append(counts))
+    result = workflow.leakage(LeakageRequest(**arguments, progress=lambda *counts: told.append(counts)))
     assert told == [(done, 12) for done in range(4, 13)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), rel=1e-2, abs=1e-2)
 
@@ -181,7 +182,7 @@ def test_text_is_kept_on_request_and_a_later_run_removes_it(leaky, tmp_path, mon
     assert openings_in(leaky, tmp_path) > 70 and fourworld.verify(folder=tmp_path).files
     with monkeypatch.context() as patch:
         patch.setattr(causal_lm, "observe", None)  # the kept answers serve other scores too
-        assert workflow.leakage(**arguments | {"scores": ["min_k"]}, show_text=True).records
+        assert workflow.leakage(LeakageRequest(**arguments | {"scores": ["min_k"]}, show_text=True)).records
     [answers, _] = tmp_path.rglob("*.safetensors")
     of_another_run = load_file(answers)
 
@@ -193,7 +194,7 @@ def test_text_is_kept_on_request_and_a_later_run_removes_it(leaky, tmp_path, mon
 
     Store(tmp_path / "store").put_observation("0" * 64, of_another_run)
     with pytest.raises(fourworld.InputError, match="answers from another run"):
-        workflow.leakage(**arguments)
+        workflow.leakage(LeakageRequest(**arguments))
 
 
 def test_a_diffusion_lms_parts_join_to_its_whole_observation(tiny_base, monkeypatch):
@@ -212,7 +213,7 @@ def test_records_past_the_limit_are_refused_before_the_model_is_opened_or_are_sa
     arguments = leaky.arguments | {"out": tmp_path / "out", "scores": ["loss"]}
     with pytest.raises(fourworld.InputError, match=r"others\.csv: takes .* past the limit of 100"):
         fourworld.leakage(**arguments | {"model": tmp_path})
-    assert len(workflow.leakage(**arguments, sample=30).records) <= 60
+    assert len(workflow.leakage(LeakageRequest(**arguments, sample=30)).records) <= 60
 
 
 def test_loaded_models_and_lists_give_the_figures_of_their_files(leaky, tmp_path):
@@ -240,11 +241,11 @@ def test_a_module_that_returns_only_logits(leaky, tmp_path):
 
     model, names = Bare(), ["loss", "min_k_plus_plus", "difference"]
     arguments = leaky.arguments | {"model": model, "out": tmp_path, "scores": names, "jobs": None}
-    result = workflow.leakage(**arguments, own_scores={"gain": lambda answer: answer.gains.mean()})
+    result = workflow.leakage(LeakageRequest(**arguments, own_scores={"gain": lambda answer: answer.gains.mean()}))
     expected = scores_of(leaky.result, [*names, "difference"])
     assert scores_of(result, [*names, "gain"]) == pytest.approx(expected, abs=1e-3)
     model.finish = lambda z: (z / 2, None)  # the same weights, so only its answers show that it is another model
-    assert (scores_of(workflow.leakage(**arguments), ["loss"]) != scores_of(result, ["loss"])).all()
+    assert (scores_of(workflow.leakage(LeakageRequest(**arguments)), ["loss"]) != scores_of(result, ["loss"])).all()
     for finish, changes, said in [
         (lambda z: z, {"scores": ["probe"]}, "a module of your own"),
         (lambda z: z, {"base": None, "scores": ()}, "Give that as `tokenizer`"),
@@ -261,7 +262,7 @@ def test_a_model_behind_a_server_gets_the_scores_of_its_outputs(leaky, serve, tm
     server, names = serve(leaky.arguments["model"]), ["loss", "difference"]
     arguments = leaky.arguments | {"model": server.address, "out": tmp_path}
     assert any("160 requests" in note for note in fourworld.plan_leakage(**arguments).notes) and not server.prompts
-    result = workflow.leakage(**arguments)
+    result = workflow.leakage(LeakageRequest(**arguments))
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), abs=1e-3)
     assert leaky.result.records[0].scores.keys() - result.records[0].scores.keys() == {"probe", "min_k_plus_plus"}
     assert shapes_in(tmp_path) == {(160,)} and "model-served" in {warning.kind for warning in result.warnings}
@@ -287,7 +288,7 @@ def test_an_image_classifier(pixels, tmp_path):
         np.savez(files[name], x=pixels[0][span], y=pixels[1][span])
     result = fourworld.leakage(**files, base="resnet9", out=tmp_path, jobs=1)
     assert len(result.attacks) == 7 and result.attacks[0].all_records.auc.low > 0.6 and not result.warnings
-    by_labels = workflow.leakage(**files, base="resnet9", out=tmp_path, jobs=1, scores=["label_only"])
+    by_labels = workflow.leakage(LeakageRequest(**files, base="resnet9", out=tmp_path, jobs=1, scores=["label_only"]))
     assert auc_of(by_labels, "label_only").low > 0.5
 
 

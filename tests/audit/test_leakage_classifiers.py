@@ -19,8 +19,9 @@ from sklearn.preprocessing import OneHotEncoder
 
 import fourworld
 from fourworld import InputError
-from fourworld._audit.leakage import request, workflow
+from fourworld._audit.leakage import given, workflow
 from fourworld._audit.leakage.doubts import REVERSED
+from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.summary import summary_of
 from fourworld._audit.report.leakage_files import leakage_files
 
@@ -51,7 +52,9 @@ def forest(tmp_path_factory):
 @pytest.fixture
 def measure(tmp_path):
     """Without the report, which takes most of the time."""
-    return lambda **arguments: workflow.leakage(**{"scores": ["loss"], "out": tmp_path / "out"} | arguments)
+    return lambda **arguments: workflow.leakage(
+        LeakageRequest(**{"scores": ["loss"], "out": tmp_path / "out"} | arguments)
+    )
 
 
 def test_a_forest_leaks_and_its_figures_are_those_of_scikit_learn(forest):
@@ -149,7 +152,7 @@ def test_copies_and_rows_of_another_kind_are_named_and_withhold_epsilon(forest, 
 
 
 def test_a_set_past_the_limit_is_refused_or_sampled(forest, measure, monkeypatch):
-    monkeypatch.setattr(request, "MAX_RECORDS", 300)
+    monkeypatch.setattr(given, "MAX_RECORDS", 300)
     with pytest.raises(InputError, match=r"limit of 300 records.*--sample"):
         measure(**forest.arguments)
     first, again, other = (measure(**forest.arguments, sample=50, seed=seed) for seed in (0, 0, 1))

@@ -7,6 +7,7 @@ from scipy.special import expit
 
 import fourworld
 from fourworld._audit.leakage import workflow
+from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.summary import summary_of
 
 
@@ -29,7 +30,7 @@ def kinds(result):
 def measure(tmp_path):
     """Without the report, which takes most of the time."""
     settings = {"scores": ["loss"], "fail_above": 0.6, "out": tmp_path / "out"}
-    return lambda **arguments: workflow.leakage(**settings | arguments)
+    return lambda **arguments: workflow.leakage(LeakageRequest(**settings | arguments))
 
 
 def test_a_leak_in_reverse_is_as_strong_and_the_files_are_said_to_look_swapped(measure):

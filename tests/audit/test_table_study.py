@@ -21,6 +21,7 @@ import fourworld
 from fourworld import InputError
 from fourworld._audit.api import reported
 from fourworld._audit.study import workflow
+from fourworld._audit.study.request import StudyRequest
 from fourworld._shadows.tasks import causal_lm, table_classifier
 
 INPUTS, LABELS = make_classification(400, 12, flip_y=0.5, random_state=0)
@@ -47,7 +48,7 @@ FOREST = SMALL | {
 
 def study(spec, out, **functions):
     """Without the report, whose figures take most of a small study's time."""
-    return workflow.study(spec=spec, out=out, jobs=1, **functions)
+    return workflow.study(StudyRequest(spec=spec, out=out, jobs=1, **functions))
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +185,7 @@ def test_functions_without_a_name_reach_other_workers_and_resume(tmp_path):
         "train": lambda data: data.recipe["parameters"]["shift"],
         "observe": lambda shift, rows: rows[:, :2] * shift,
     }
-    workflow.study(spec=spec, out=tmp_path, jobs=2, **functions)
+    workflow.study(StudyRequest(spec=spec, out=tmp_path, jobs=2, **functions))
     spreads = fourworld.scores(folder=tmp_path).groupby("recipe.parameters.shift")["loss"].std()
     assert spreads[0] == pytest.approx(0) and spreads[1] > 0.1
     counts = []

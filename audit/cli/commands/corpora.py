@@ -3,25 +3,18 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from fourworld._audit.cli.commands.application import command
+from fourworld._audit.runs.options import IMAGES, RECORDS, Encoding, IdField, Option, TextField
 
-from fourworld._audit.cli.commands.options import (
-    IMAGES,
-    RECORDS,
-    Encoding,
-    IdField,
-    TextField,
-    TokenizerName,
-    app,
-)
+TokenizerName = Annotated[str | None, Option("A model whose tokens to compare. By default, words.")]
 
 
-@app.command()
+@command
 def mine(
-    corpus: Annotated[Path, Argument(help=f"{RECORDS} {IMAGES}")],
-    out: Annotated[Path, Option(help="The JSON Lines file to write.")],
+    corpus: Annotated[Path, Option(f"{RECORDS} {IMAGES}", is_positional=True)],
+    out: Annotated[Path, Option("The JSON Lines file to write.")],
     threshold: Annotated[
-        float | None, Option(help="The least Jaccard of two texts' 5-grams (0.5), or correlation of two images (0.9).")
+        float | None, Option("The least Jaccard of two texts' 5-grams (0.5), or correlation of two images (0.9).")
     ] = None,
     tokenizer: TokenizerName = None,
     text_field: TextField = "text",
@@ -29,26 +22,33 @@ def mine(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Find each record's near-duplicates and copies."""
-    arguments = dict(locals())
     from fourworld._audit.api.corpora import mine
     from fourworld._audit.cli.display.terminal import say, warning_of_skipped
 
     with warning_of_skipped():
-        families = mine(**arguments)
+        families = mine(
+            corpus=corpus,
+            out=out,
+            threshold=threshold,
+            tokenizer=tokenizer,
+            text_field=text_field,
+            id_field=id_field,
+            encoding=encoding,
+        )
     say(f"{len(families)} records have siblings or copies. Written to {out}.")
 
 
-@app.command()
+@command
 def dedup(
-    corpus: Annotated[Path, Argument(help=RECORDS)],
-    out: Annotated[Path, Option(help="The file to write. Its name gives its format.")],
-    threshold: Annotated[float, Option(help="The least Jaccard similarity of two records' 5-grams.")] = 0.8,
+    corpus: Annotated[Path, Option(RECORDS, is_positional=True)],
+    out: Annotated[Path, Option("The file to write. Its name gives its format.")],
+    threshold: Annotated[float, Option("The least Jaccard similarity of two records' 5-grams.")] = 0.8,
     tokenizer: TokenizerName = None,
     text_field: TextField = "text",
     id_field: IdField = "id",
     encoding: Encoding = "utf-8",
     ignore_field: Annotated[
-        list[str] | None, Option(help="A field in which duplicates may differ, as they may in ids, dates and sources.")
+        list[str] | None, Option("A field in which duplicates may differ, as they may in ids, dates and sources.")
     ] = None,
 ) -> None:
     """Remove copies and near-duplicates, keeping the first of each."""

@@ -1,77 +1,48 @@
 """Marking texts for each channel, and tracing a model to a copy."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from fourworld._audit.cli.commands.application import command
+from fourworld._audit.marks.request import TraceRequest
+from fourworld._audit.runs.options import RECORDS, Encoding, IdField, Option, TextField
 
-from fourworld._audit.cli.commands.options import (
-    RECORDS,
-    SERVER,
-    AllowPickle,
-    Device,
-    Encoding,
-    IdField,
-    Out,
-    OutputsOnly,
-    RemoteCode,
-    TextField,
-    app,
-    without,
-)
+DryRun = Annotated[bool, Option("Print what would be asked, and the plan's hash.")]
 
 
-@app.command()
+@command
 def mark(
-    texts: Annotated[Path, Argument(help=f"The texts, before they are published: {RECORDS}")],
-    out: Annotated[Path, Option(help="The folder for the copies, the secret key and the commitment.")],
+    texts: Annotated[Path, Option(f"The texts, before they are published: {RECORDS}", is_positional=True)],
+    out: Annotated[Path, Option("The folder for the copies, the secret key and the commitment.")],
     copies: Annotated[
         list[str] | None,
-        Option(metavar="A,B", help="A name for each channel. Without it, only the sites are written, for review."),
+        Option("A name for each channel. Without it, only the sites are written, for review.", metavar="A,B"),
     ] = None,
-    sites: Annotated[Path | None, Option(help="A table of your own sites: id, wording, alternative.")] = None,
+    sites: Annotated[Path | None, Option("A table of your own sites: id, wording, alternative.")] = None,
     text_field: TextField = "text",
     id_field: IdField = "id",
     encoding: Encoding = "utf-8",
 ) -> None:
     """For a publisher: write a copy for each channel, each with its own secret choice of wordings."""
-    arguments = without(locals(), "copies")
     from fourworld._audit.cli.display.marks import show_marked
     from fourworld._audit.marks.marking import mark
 
-    show_marked(mark(**arguments, copies=",".join(copies) if copies else ()), out)
+    names = ",".join(copies) if copies else ()
+    marked = mark(
+        texts=texts, out=out, copies=names, sites=sites, text_field=text_field, id_field=id_field, encoding=encoding
+    )
+    show_marked(marked, out)
 
 
-@app.command()
-def trace(
-    marks: Annotated[Path, Argument(help="The --out folder of `mark`.")],
-    model: Annotated[str, Option(help=f"A folder, a LoRA adapter, a hub NAME[@REVISION] or {SERVER}.")],
-    out: Out,
-    base: Annotated[str | None, Option(help="Its base, whose weights help most, or any public model.")] = None,
-    alpha: Annotated[float, Option(help="The greatest chance of naming any copy wrongly.")] = 0.01,
-    disclose: Annotated[
-        list[str] | None,
-        Option(
-            metavar="A,B", help="The copies whose keys the report's folder holds. By default, those that are found."
-        ),
-    ] = None,
-    outputs_only: OutputsOnly = False,
-    trust_remote_code: RemoteCode = False,
-    allow_pickle: AllowPickle = False,
-    device: Device = "auto",
-    dry_run: Annotated[bool, Option("--dry-run", help="Print what would be asked, and the plan's hash.")] = False,
-) -> None:
+@command
+def trace(request: TraceRequest, dry_run: DryRun = False) -> None:
     """Find which marked copy a model was trained on, with an exact p-value."""
-    arguments = without(locals(), "out", "disclose", "device", "dry_run")
-    from fourworld._audit.api.reported import trace
+    from fourworld._audit.api.workflows import TRACE
     from fourworld._audit.cli import display
     from fourworld._audit.cli.display.marks import request_progress
-    from fourworld._audit.marks.tracing import plan_trace
 
     if dry_run:
-        display.show_preview(plan_trace(**arguments))
-    else:
-        result = trace(
-            **arguments, out=out, disclose=",".join(disclose or ()), device=device, progress=request_progress
-        )
-        display.show(result, out)
+        return display.show_preview(TRACE.preview(request))
+    names = ",".join(request.disclose or ())  # each --disclose may hold several
+    display.show(TRACE.run_and_report(replace(request, disclose=names, progress=request_progress)), request.out)

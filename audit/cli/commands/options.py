@@ -3,15 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option, Typer
+from typer import Argument, Option
 
-app = Typer(
-    help="Was this exact record in a model's training set, or only a near-duplicate of it?",
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+from fourworld._audit.cli.commands.application import app as app
 
 RECORDS = (
     "JSON Lines, JSON, CSV, TSV, .xlsx, Parquet, .txt, .md, PDF, DOCX or HTML, perhaps as .gz or .zst; a folder of "

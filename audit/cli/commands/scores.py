@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from fourworld._audit.cli.commands.options import Folder, app
+from fourworld._audit.cli.commands.application import Folder, app
 
 
 @app.command()

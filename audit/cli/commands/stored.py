@@ -5,10 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from fourworld._audit.cli.commands.options import (
-    Folder,
-    app,
-)
+from fourworld._audit.cli.commands.application import Folder, app
 
 NOT_CONFIRMED = 3  # an exit status
 

@@ -1,7 +1,9 @@
 """What the commands print."""
 
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from rich.filesize import decimal
 
@@ -13,25 +15,21 @@ from fourworld._audit.cli.display.marks import show_trace
 from fourworld._audit.cli.display.search import show_search
 from fourworld._audit.cli.display.study import show_study
 from fourworld._audit.cli.display.terminal import close, say
-from fourworld._audit.findings.results import AuditResult
-from fourworld._audit.leakage.results import LeakageResult
-from fourworld._audit.marks.results import TraceResult
+from fourworld._audit.runs.options import out_folder
 from fourworld._audit.runs.preview import Preview
-from fourworld._audit.search.results import SearchResult
+
+_SHOW: dict[str, Callable[[Any], None]] = {  # by the result's kind
+    "audit": show_audit,
+    "study": show_study,
+    "leakage": show_leakage,
+    "search": show_search,
+    "trace": show_trace,
+}
 
 
-def show(result: Result, folder: Path) -> None:
-    if isinstance(result, AuditResult):
-        show_audit(result)
-    elif isinstance(result, LeakageResult):
-        show_leakage(result)
-    elif isinstance(result, SearchResult):
-        show_search(result)
-    elif isinstance(result, TraceResult):
-        show_trace(result)
-    else:
-        show_study(result)
-    close(result.warnings, folder)
+def show(result: Result, out: str | Path | None) -> None:
+    _SHOW[result.kind](result)
+    close(result.warnings, out_folder(out))
 
 
 def show_preview(preview: Preview) -> None:

@@ -4,7 +4,7 @@ from itertools import chain
 from typing import Any
 
 from fourworld._audit.leakage.attacks import LABEL_ONLY, choose_attacks
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Sample, counting
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.labelled.base import LabelledModality
@@ -15,14 +15,14 @@ from fourworld._families.labelled import Labelled
 from fourworld._shadows.observations import QuerySet
 
 
-def from_files(request: Request, inputs: Inputs, kind: type[LabelledModality[Any]]) -> Sample:
-    request.refuse("with a classifier", "corpus")
-    scores = choose_attacks(inputs.task, request.scores, {})
+def from_files(given: Given, inputs: Inputs, kind: type[LabelledModality[Any]]) -> Sample:
+    given.refuse("with a classifier", "corpus")
+    scores = choose_attacks(inputs.task, given.scores, {})
     if issubclass(kind, LabelledTexts):
-        request.check_text_count()
+        given.check_text_count()
     modality = kind(inputs)
-    request.check_count((inputs.files[role], items) for role, items in modality.items.items())
-    items, members, sampling = request.joined(modality.items, lambda item: item.example)
+    given.check_count((inputs.files[role], items) for role, items in modality.items.items())
+    items, members, sampling = given.joined(modality.items, lambda item: item.example)
     examples = [item.example for item in items]
 
     views: list[list[Labelled[Any]]] = [[] for _ in examples]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 from fourworld._audit.leakage.attacks import choose_attacks
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample, counting
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.text.texts import Texts
@@ -44,22 +44,22 @@ class _Reading:
     notices: list[Notice]
 
 
-def _attacks(request: Request, task: str, lacking: Mapping[str, str]) -> list[str]:
+def _attacks(given: Given, task: str, lacking: Mapping[str, str]) -> list[str]:
     impossible = {}
-    if request.outputs_only:
+    if given.outputs_only:
         impossible["probe"] = "reads the weights, which --outputs-only forbids. Leave out one of the two."
-    if request.base is None:
+    if given.base is None:
         impossible |= dict.fromkeys(NEED_BASE, "compares the model with its base. Give --base.")
-    scores = choose_attacks(task, request.scores, impossible | dict(lacking))
-    if request.corpus is not None and not (request.recipe and set(LEARNED) & set(scores)):
+    scores = choose_attacks(task, given.scores, impossible | dict(lacking))
+    if given.corpus is not None and not (given.recipe and set(LEARNED) & set(scores)):
         raise InputError("--corpus is for shadow transfer, which needs a diffusion LM, --base, --recipe and xgboost.")
     return scores
 
 
-def from_files(request: Request, inputs: Inputs) -> Sample:
+def from_files(given: Given, inputs: Inputs) -> Sample:
     """Of a model that has files."""
-    scores = _attacks(request, inputs.task, {})
-    request.check_text_count()
+    scores = _attacks(given, inputs.task, {})
+    given.check_text_count()
     texts = Texts(inputs)
     model, base = texts.model, texts.base if inputs.base else None
     assert model
@@ -68,21 +68,21 @@ def from_files(request: Request, inputs: Inputs) -> Sample:
         exhibits[-1] = exhibits[-1].model_copy(update={"role": "shadows' corpus"})
     reading = _Reading(texts.records, texts.tokenizer, model, base, exhibits, texts.notices)
     probed_against = base if "probe" in scores else None
-    sample = _sample(request, inputs, scores, reading, lambda asked: Job(model, asked, base=probed_against))
+    sample = _sample(given, inputs, scores, reading, lambda asked: Job(model, asked, base=probed_against))
     return replace(sample, texts=texts if "corpus" in inputs.files else None)
 
 
-def without_files(request: Request, tokenizer: Tokenizer, asking: Asking, lacking: Mapping[str, str]) -> Sample:
+def without_files(given: Given, tokenizer: Tokenizer, asking: Asking, lacking: Mapping[str, str]) -> Sample:
     """Of a causal LM that can only be run. `lacking` gives the reason for each attack that this access lacks."""
-    inputs = request.inputs(task_named("causal_lm"))
-    scores = _attacks(request, inputs.task, lacking)
-    request.check_text_count()
-    by_role = {role: read_records(file, request.fields) for role, file in inputs.files.items()}
-    base = find_base(request.base, trust=request.trust) if request.base else None
+    inputs = given.inputs(task_named("causal_lm"))
+    scores = _attacks(given, inputs.task, lacking)
+    given.check_text_count()
+    by_role = {role: read_records(file, given.fields) for role, file in inputs.files.items()}
+    base = find_base(given.base, trust=given.trust) if given.base else None
     exhibits = [model_exhibit("base model", base)] if base else []
     for role, records in by_role.items():
         exhibits.append(records_exhibit(role, inputs.files[role], records_sha256(records), len(records)))
-    return _sample(request, inputs, scores, _Reading(by_role, tokenizer, None, base, exhibits, []), asking)
+    return _sample(given, inputs, scores, _Reading(by_role, tokenizer, None, base, exhibits, []), asking)
 
 
 def _tested_length(recipe: Recipe, source: ModelSource | None) -> int:
@@ -93,10 +93,10 @@ def _tested_length(recipe: Recipe, source: ModelSource | None) -> int:
     return min(DEFAULT_TOKENS, (source and context_tokens(source)) or DEFAULT_TOKENS)
 
 
-def _sample(request: Request, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:
+def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:
     from fourworld._shadows.models.loading import check_fits
 
-    records, members, sampling = request.joined(reading.records, lambda record: record.text)
+    records, members, sampling = given.joined(reading.records, lambda record: record.text)
     length = _tested_length(inputs.recipes[0], reading.model or reading.base)
     recipe = inputs.recipes[0].model_copy(update={"max_tokens": length})
     read = first_passages(records, reading.tokenizer, recipe, inputs.task)

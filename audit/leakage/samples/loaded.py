@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples import language
 from fourworld._audit.leakage.samples.base import Sample
 from fourworld._audit.runs.frozen import Exhibit
@@ -40,34 +40,33 @@ def _origin_of_tokenizer(model: Any) -> str | None:
         return None
 
 
-def _tokenizer(request: Request) -> Any:
+def _tokenizer(given: Given) -> Any:
     """The transformers tokenizer that was given, or else that of the model's or the base's origin."""
-    given = request.tokenizer
-    if hasattr(given, "save_pretrained"):
-        return given
-    if given is not None:
-        name = path_name(given, "tokenizer", "Give a tokenizer of transformers, or its folder or name.")
-    elif origin := _origin_of_tokenizer(request.model) or _origin_of_tokenizer(request.base):
+    if hasattr(given.tokenizer, "save_pretrained"):
+        return given.tokenizer
+    if given.tokenizer is not None:
+        name = path_name(given.tokenizer, "tokenizer", "Give a tokenizer of transformers, or its folder or name.")
+    elif origin := _origin_of_tokenizer(given.model) or _origin_of_tokenizer(given.base):
         name = origin
-    elif isinstance(request.base, str | Path):
-        name = str(request.base)
+    elif isinstance(given.base, str | Path):
+        name = str(given.base)
     else:
         raise InputError(GIVE_A_TOKENIZER)
-    return Tokenizer(name, request.trust.code).pretrained
+    return Tokenizer(name, given.trust.code).pretrained
 
 
-def saved(request: Request, scratch: Path) -> tuple[Request, dict[str, str]]:
+def saved(given: Given, scratch: Path) -> tuple[Given, dict[str, str]]:
     """With each stock model saved, so that it is read, hashed and probed as any other. Also their names, by folder."""
-    stock = {role: model for role, model in (("model", request.model), ("base", request.base)) if is_stock(model)}
+    stock = {role: model for role, model in (("model", given.model), ("base", given.base)) if is_stock(model)}
     folders = {role: str(scratch / f"{role} in memory") for role in stock}
     if stock:
-        request.check_text_count()
-        tokenizer = _tokenizer(request)
+        given.check_text_count()
+        tokenizer = _tokenizer(given)
         for role, model in stock.items():
             model.save_pretrained(folders[role])
             tokenizer.save_pretrained(folders[role])
     names = {folders[role]: name_in_memory(model) for role, model in stock.items()}
-    return replace(request, model=folders.get("model", request.model), base=folders.get("base", request.base)), names
+    return replace(given, model=folders.get("model", given.model), base=folders.get("base", given.base)), names
 
 
 def renamed(sample: Sample, names: dict[str, str]) -> Sample:
@@ -81,13 +80,13 @@ def renamed(sample: Sample, names: dict[str, str]) -> Sample:
     return replace(sample, exhibits=exhibits, notices=notices)
 
 
-def own_language_model(request: Request, scratch: Path) -> Sample:
+def own_language_model(given: Given, scratch: Path) -> Sample:
     from fourworld._audit.leakage.samples.modules import LanguageModule
 
-    _tokenizer(request).save_pretrained(scratch / "tokenizer")
-    tokenizer = Tokenizer(str(scratch / "tokenizer"), request.trust.code)
-    source = LanguageModule.of(request.model, name_in_memory(request.model))
+    _tokenizer(given).save_pretrained(scratch / "tokenizer")
+    tokenizer = Tokenizer(str(scratch / "tokenizer"), given.trust.code)
+    source = LanguageModule.of(given.model, name_in_memory(given.model))
     lacking = {"probe": "reads the layers of a transformers model, and `model` is a module of your own."}
-    sample = language.without_files(request, tokenizer, lambda asked: Job(source, asked), lacking)
+    sample = language.without_files(given, tokenizer, lambda asked: Job(source, asked), lacking)
     exhibit = Exhibit(role="model", name=source.name, sha256=source.key)
     return replace(sample, exhibits=[exhibit, *sample.exhibits], in_process=True)

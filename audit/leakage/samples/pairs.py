@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY, choose_attacks
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.leakage.samples.features import Array, Features, Strings, features_of
 from fourworld._audit.leakage.samples.loaded import name_in_memory
@@ -105,20 +105,20 @@ def _exhibit(role: str, features: Features, labels: np.ndarray) -> Exhibit:
     return Exhibit(role=role, name=f"<{role} in memory>", sha256=fingerprint.hexdigest(), records=len(features))
 
 
-def from_pairs(request: Request) -> Sample:
-    request.refuse("with (X, y) pairs", "base", "tokenizer", "corpus", "recipe")
-    model, pairs = request.model, {role: _pair(given, role) for role, given in request.sides.items()}
-    request.check_count((f"`{role}`", labels) for role, (_, labels) in pairs.items())
+def from_pairs(given: Given) -> Sample:
+    given.refuse("with (X, y) pairs", "base", "tokenizer", "corpus", "recipe")
+    model, pairs = given.model, {role: _pair(given, role) for role, given in given.sides.items()}
+    given.check_count((f"`{role}`", labels) for role, (_, labels) in pairs.items())
     inside, outside = (features for features, _ in pairs.values())
     if type(inside) is not type(outside) or inside.columns != outside.columns:
         raise InputError("`nonmembers`: its X is not of the same type, or has other columns, than the members'.")
     classes = _classes(model, _logits(model, inside.take([0, len(inside) - 1])).shape[1])
     impossible = {} if inside.CAN_BE_CHANGED else {LABEL_ONLY: "cannot change a sparse matrix. Give a dense one."}
     costly = [LABEL_ONLY] if len(classes) > MAX_CLASSES_WITH_VIEWS or not hasattr(model, "predict_proba") else []
-    scores = choose_attacks(ANY_CLASSIFIER, request.scores, impossible, costly)
+    scores = choose_attacks(ANY_CLASSIFIER, given.scores, impossible, costly)
 
     ids, drawn, numbers, exhibits = [], [], [], []
-    tested_places, sampling = request.drawn([len(inside), len(outside)], [inside.contents(), outside.contents()])
+    tested_places, sampling = given.drawn([len(inside), len(outside)], [inside.contents(), outside.contents()])
     for (role, (features, given_labels)), places in zip(pairs.items(), tested_places, strict=True):
         names, every_number = features.ids(), _numbers(given_labels, classes, role)
         ids += [names[place] for place in places]

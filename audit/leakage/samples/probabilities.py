@@ -11,7 +11,7 @@ import regex
 from scipy.stats import binom
 
 from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY, choose_attacks
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.leakage.samples.features import families_of_copies, one_hot
 from fourworld._audit.runs.exhibits import records_exhibit
@@ -182,19 +182,19 @@ def _share_records(members: Sequence[_Prediction], others: Sequence[_Prediction]
     return inside == outside or bool(binom.sf(parted - 1, len(pairs), 0.5) <= COPIES_LEVEL)
 
 
-def from_tables(request: Request) -> Sample:
-    request.refuse("without --model", "base", "tokenizer", "corpus", "recipe")
+def from_tables(given: Given) -> Sample:
+    given.refuse("without --model", "base", "tokenizer", "corpus", "recipe")
     impossible = {LABEL_ONLY: "asks the model about changed records. Give the model, or take `correctness`."}
-    scores, files = choose_attacks(ANY_CLASSIFIER, request.scores, impossible), request.files
-    request.check_count((file, _predictions(file, request.fields)) for file in files.values())
-    by_role = {role: list(_predictions(file, request.fields)) for role, file in files.items()}
+    scores, files = choose_attacks(ANY_CLASSIFIER, given.scores, impossible), given.files
+    given.check_count((file, _predictions(file, given.fields)) for file in files.values())
+    by_role = {role: list(_predictions(file, given.fields)) for role, file in files.items()}
     classes = _classes([*by_role["members"], *by_role["nonmembers"]])
     are_shared = _share_records(by_role["members"], by_role["nonmembers"])
 
     def content(prediction: _Prediction) -> Hashable:
         return prediction.answer if are_shared else id(prediction)
 
-    predictions, members, sampling = request.joined(by_role, content)
+    predictions, members, sampling = given.joined(by_role, content)
     labels, probabilities = _table(predictions, classes)
     arrays = {"logits": as_logits(probabilities)}
     name = "not seen; the tables state its probabilities"

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from fourworld._audit.leakage.request import Request
+from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples import language
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.observers.served import REPLIES, SERVED, Served
@@ -19,12 +19,12 @@ LACKING = {
 }
 
 
-def from_server(request: Request) -> Sample:
-    server = Served(request.model)
-    server.check_task("causal_lm" if request.task == "auto" else request.task)
-    if request.base is None:
+def from_server(given: Given) -> Sample:
+    server = Served(given.model)
+    server.check_task("causal_lm" if given.task == "auto" else given.task)
+    if given.base is None:
         raise InputError("A server does not say how its model reads text. Give --base, whose tokenizer is used.")
-    tokenizer = Tokenizer(request.base, request.trust.code)
+    tokenizer = Tokenizer(given.base, given.trust.code)
 
     def ask(asked: QuerySet[Tokens], runner: Runner) -> tuple[Arrays, Exhibit]:
         return server.answers(asked, tokenizer, runner.store.root / REPLIES, runner.progress)
@@ -32,6 +32,6 @@ def from_server(request: Request) -> Sample:
     def asking(asked: QuerySet[Tokens]) -> Direct:
         return Direct(partial(ask, asked), [note for note in server.notes(asked) if note != SERVED.message])
 
-    sample = language.without_files(request, tokenizer, asking, LACKING)
+    sample = language.without_files(given, tokenizer, asking, LACKING)
     sample.notices.append(SERVED)
     return sample
