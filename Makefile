@@ -17,7 +17,7 @@ QUICK_TESTS := $(addprefix tests/families/test_,chat.py folders.py images.py min
 	-k 'not meta_classifier and not a_newer_format'
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-distilgpt2 trial-works trial-smollm2 budget-trial leakage-trial probe-trial image-trial $(STUDIES)
+.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-distilgpt2 trial-works trial-smollm2 budget-trial leakage-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -84,9 +84,6 @@ budget-trial: $(READY)
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)
-
-probe-trial: $(READY)
-	$(BIN)/python -m experiments.probe_trial $(REUTERS)
 
 image-trial: $(READY)
 	$(BIN)/python -m experiments.image_trial $(CIFAR10)

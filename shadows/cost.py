@@ -11,12 +11,14 @@ import psutil
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.models.source import ModelSource
-from fourworld._shadows.recipe import Recipe, Training
+from fourworld._shadows.observations import WeightQuery
+from fourworld._shadows.recipe import Training
 from fourworld._shadows.tasks import TaskName, load_trainer
 
 TRAINING_BYTES_PER_PARAMETER = 24  # weights, their pristine copy, gradients, two AdamW moments and activations
 OBSERVATION_BYTES_PER_RECORD = 2000  # 100 tokens, or the logits of 500 classes
 LEAST_TIMED_SECONDS, GROWTH = 1.0, 3
+READER_SHARE_OF_PEAK = 0.6  # as `experiments.benchmarks` measures it
 LEAST_BATCH = 2  # batch norm needs two records
 
 
@@ -39,17 +41,20 @@ def space(task: TaskName, base: str, recipe: Training, shadows: int, asked: floa
     )
 
 
-def probe_bytes(base: ModelSource, recipe: Recipe) -> tuple[int, int]:
-    """What the weight probe adds to a worker's memory: the curvature, and a copy of the base. Fetches no weights."""
-    import torch
-    from transformers import AutoModelForCausalLM
+def reading_bytes(base: ModelSource, asked: WeightQuery) -> int:
+    """What reading the weights adds to a worker's memory. Fetches no weights."""
+    from fourworld._shadows.reader.sizing import size_of
 
-    from fourworld._shadows.models.loading import load_config
-    from fourworld._shadows.probe.curvature import curvature_bytes
+    return size_of(base).memory_bytes(sum(map(len, asked.reference)))
 
-    with torch.device("meta"):
-        model = AutoModelForCausalLM.from_config(load_config(base.folder), trust_remote_code=False)
-    return curvature_bytes(model, recipe.lora.rank if recipe.lora else None), 4 * model.num_parameters()
+
+def reading_seconds(base: ModelSource, asked: WeightQuery, query_tokens: int, device: str) -> float:
+    """Of one model's weights, from a count of operations and the device's speed at products of matrices."""
+    from fourworld._shadows.engine.hardware import operations_per_second
+    from fourworld._shadows.reader.sizing import size_of
+
+    operations = size_of(base).operations(sum(map(len, asked.reference)), query_tokens)
+    return operations / (READER_SHARE_OF_PEAK * operations_per_second(device))
 
 
 @dataclass(frozen=True)
@@ -93,8 +98,6 @@ def _timing_run(work: tuple[Workload, int], device: str) -> tuple[float, float, 
 
     def seconds(steps: int = 1, batch_size: int = LEAST_BATCH, queries: int = 1) -> float:
         asked = replace(job.query_set, queries=tuple(every[n * len(every) // queries] for n in range(queries)))
-        if asked.weights:  # the curvature is taken once in a run, so it is left out of the time of each shadow
-            asked = replace(asked, weights=replace(asked.weights, curvature=asked.weights.curvature[:1]))
         changes = {"max_steps": steps, "batch_size": batch_size, "accumulation": 1, "devices": 1}
         short = replace(job, recipe=recipe.model_copy(update=changes), query_set=asked)
         for _ in range(2 if recipe.privacy else 1):  # the first also searches for the noise

@@ -28,7 +28,7 @@ class Job:
     query_set: QuerySet[Any]
     recipe: Training | None = None
     shadow: Shadow[Any] | None = None
-    base: ModelSource | None = None  # against which a checkpoint's weights are probed; a shadow's is its source
+    base: ModelSource | None = None  # against which a checkpoint's weights are read; a shadow's is its source
 
     @cached_property
     def model_key(self) -> str:
@@ -68,11 +68,11 @@ def _observe(trainer: Trainer, model: Any, job: Job) -> Arrays:
         replace(asked, queries=tuple(row.tokens for row in asked.rows), contexts={}) if asked.contexts else asked
     )
     observation = trainer.observe(model, whole_rows, job.recipe)
-    if asked.weights and isinstance(job.source, ModelSource):
-        from fourworld._shadows.probe.observer import read_weights_of
+    if asked.weights and isinstance(job.source, ModelSource) and (job.shadow or job.base):
+        from fourworld._shadows.reader.observer import read_weights_of
 
-        probed = read_weights_of(model, job.source, job.base or job.source, asked.weights, whole_rows.queries)
-        observation = replace(observation, **probed)
+        read = read_weights_of(model, job.model_key, job.source, job.base or job.source, asked.weights, asked.rows)
+        observation = replace(observation, **read)
     return (observation.of_texts(asked.rows) if asked.contexts else observation).arrays()
 
 

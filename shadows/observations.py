@@ -14,7 +14,9 @@ from fourworld._shadows.design import T, digest
 Arrays = dict[str, np.ndarray]
 
 READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
-PROBES = ("layer_probe", "head_probe")
+PROBES = ("reading",)
+READER_VERSION = 1  # raise it when the same weights would read otherwise
+SHARED_REFERENCE_TOKENS = 4096  # few, since each shadow pays for a solve
 ADAPTER = "adapter"
 WEIGHT_FORMS = (ADAPTER, "float32", "bfloat16", "float16")  # in which a fine-tune may have been saved
 _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
@@ -22,14 +24,32 @@ _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
 
 @dataclass(frozen=True)
 class WeightQuery:
-    """Asks for the weight probe's reading of each token, too."""
+    """Asks for the weight reader's reading of each token, too."""
 
-    curvature: tuple[Row, ...]  # text of the kind that was trained on, by which the change of weights is whitened
+    # Text of the kind that was trained on. It must hold no query, which would read low. With none, the model writes it.
+    reference: tuple[Row, ...] = ()
     form: str = ""  # in which a shadow is read; a checkpoint is read as it was saved
+    shared: bool = False  # gradients are taken at the base and not midway, once for a model and all its shadows
+
+    @classmethod
+    def drawn_from(cls, rows: Iterable[Row], tokens: int) -> Self:
+        """The reference is the first rows, until they hold so many tokens."""
+        reference = []
+        for row in rows:
+            if tokens <= 0:
+                break
+            if any(row.has_loss):
+                reference.append(row)
+                tokens -= len(row)
+        return cls(tuple(reference))
+
+    @classmethod
+    def for_shadows(cls, rows: Iterable[Row], form: str = "") -> Self:
+        return replace(cls.drawn_from(rows, SHARED_REFERENCE_TOKENS), form=form, shared=True)
 
     @property
     def sha256(self) -> str:
-        return digest([(row.tokens, row.has_loss) for row in self.curvature], self.form)
+        return digest(READER_VERSION, [(row.tokens, row.has_loss) for row in self.reference], self.form, self.shared)
 
 
 @dataclass(frozen=True)
@@ -89,9 +109,8 @@ class Observation:
     rival_log_probs: NDArray[np.float32]
     mu: NDArray[np.float32] | None = None
     sigma: NDArray[np.float32] | None = None
-    layer_probe: NDArray[np.float32] | None = None
-    head_probe: NDArray[np.float32] | None = None
-    form: NDArray[np.int64] | None = None  # (1,): the place in `WEIGHT_FORMS` of the weights that were probed
+    reading: NDArray[np.float32] | None = None  # of the weights; higher is more like a trained token
+    form: NDArray[np.int64] | None = None  # (1,): the place in `WEIGHT_FORMS` of the weights that were read
     # A diffusion LM's readings have a row for each query.
     elbo: NDArray[np.float64] | None = None  # the mean masked loss of each draw
     memorisation: NDArray[np.float64] | None = None  # the same at each mask rate

@@ -11,7 +11,7 @@ from fourworld._audit.design.short import FEWEST_SHADOWS, MOST_SHADOWS, ShortSha
 from fourworld._audit.findings.power import TRIAL_BUDGET, likely_power
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
-from fourworld._shadows.cost import Space, Timing, Workload, measure, probe_bytes, space
+from fourworld._shadows.cost import Space, Timing, Workload, measure, reading_bytes, space
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
@@ -68,9 +68,9 @@ def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str
     room = space(base.task, audit.request.base, recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
     if not asked.weights:
         return room, []
-    curvature, copy_of_base = probe_bytes(base, recipe)  # type: ignore[arg-type]
-    note = f"The weight probe's curvature takes {curvature / 1e9:.2g} GB. --outputs-only does without it."
-    return replace(room, memory_bytes=room.memory_bytes + curvature + copy_of_base), [note]
+    more = reading_bytes(base, asked.weights)  # type: ignore[arg-type]
+    note = f"Reading the weights takes {more / 1e9:.2g} GB. --outputs-only does without it."
+    return replace(room, memory_bytes=room.memory_bytes + more), [note]
 
 
 def _workloads(audit: Audit, executor: Executor) -> list[Workload]:

@@ -12,7 +12,7 @@ from fourworld._families.labelled import Labelled
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.observations import READINGS, Arrays, Observation, QuerySet
 
-# Each part loads the model again, and the weight probe holds two vectors for each of a part's tokens.
+# Each part loads the model again.
 CPU_PART_TOKENS, GPU_PART_TOKENS = 2**13, 2**17
 PIXELS_PER_TOKEN = 256  # so that a part of images takes about as long as one of text
 PASSES_PER_READING = 8  # of a diffusion LM

@@ -11,7 +11,7 @@ from fourworld._audit.leakage.manifest import Row
 from fourworld._audit.leakage.parts import Part, narrowed, parts_of, tokens_of
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.runs.preview import Preview
-from fourworld._shadows.cost import Workload, measure
+from fourworld._shadows.cost import Workload, measure, reading_seconds
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.store import Store
@@ -21,8 +21,7 @@ TIMED_SHARE = 1 / 8  # of a part's tokens
 
 def _timed(job: Job, device: str) -> tuple[float, float]:
     """The seconds that any part takes, and those of each token."""
-    if weights := job.query_set.weights:  # the curvature is taken once in a run, and not for each part
-        job = replace(job, query_set=replace(job.query_set, weights=replace(weights, curvature=weights.curvature[:2])))
+    job = replace(job, query_set=replace(job.query_set, weights=None))  # reading them is counted, and not timed
 
     def seconds(queries: int) -> float:
         start = time.perf_counter()
@@ -40,9 +39,11 @@ def _seconds(parts: Sequence[Part], executor: Executor) -> float:
     """The workers are timed together, since they slow one another."""
     middle, executor = parts[(len(parts) - 1) // 2].job, executor.for_at_most(len(parts))
     of_part, of_token = np.mean([timing for _, timing in executor.map(_timed, [middle] * executor.workers)], axis=0)
-    curvature = sum(map(len, middle.query_set.weights.curvature)) if middle.query_set.weights else 0
-    shared_out = sum(of_part + of_token * part.tokens for part in parts) / executor.workers
-    return float(shared_out + of_token * curvature)
+    seconds = float(sum(of_part + of_token * part.tokens for part in parts) / executor.workers)
+    if middle.base and (weights := middle.query_set.weights):
+        tokens = sum(part.tokens for part in parts) // executor.workers
+        seconds += reading_seconds(middle.base, weights, tokens, executor.device)
+    return seconds
 
 
 def preview_leakage(

@@ -33,8 +33,6 @@ from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.observations import Arrays
 
-NO_PROBE = "The score probe cannot be given, since the model is not built as its base is. Check --base."
-
 
 def leakage(request: LeakageRequest) -> LeakageResult:
     """Run every attack that fits the model, and write the report to `out`.
@@ -122,11 +120,6 @@ def _observed(
     observations = {key: store.observation(key) for key in (model_key, *other_keys)}
     of_model = observations[model_key]
     of_base = observations[sample.base.key] if sample.base else None
-    if "probe" in scores and "layer_probe" not in of_model:
-        if scores == ["probe"]:
-            raise InputError(NO_PROBE)
-        scores.remove("probe")
-        notices.append(Notice(kind="weights-not-read", message=NO_PROBE))
     manifest = LeakageManifest(
         versions=versions(),
         exhibits=tuple(exhibits),

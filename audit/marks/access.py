@@ -13,10 +13,8 @@ from fourworld._audit.observers.base import Observed, Observer
 from fourworld._audit.observers.served import REPLIES, Served
 from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.runs.runner import Runner
-from fourworld._audit.scores.curvature import curvature_rows
 from fourworld._families.marks.sites import MarkedText
 from fourworld._families.records import DEFAULT_FIELDS
-from fourworld._families.rows import Row
 from fourworld._shadows.endpoint.client import Endpoint
 from fourworld._shadows.models.source import Trust, find_model
 from fourworld._shadows.models.tokenizer import has_tokenizer
@@ -74,7 +72,7 @@ class LocalModel:
         if not is_other_model or base._queries != self._queries or doubt(self.source, base.source):
             return False
         self._modality = Texts(replace(self._modality.inputs, base=base._name))
-        self._weights = WeightQuery(curvature_rows(map(Row.of, self._queries[::2])))  # the unmarked passages
+        self._weights = WeightQuery()
         return True
 
     def note(self) -> str:

@@ -16,7 +16,7 @@ from fourworld._audit.runs.frozen import Notice
 from fourworld._families.files import file_sha256
 from fourworld._families.marks.coins import Copy
 from fourworld._families.marks.sites import MarkedText
-from fourworld._shadows.observations import PROBES, Arrays
+from fourworld._shadows.observations import Arrays
 
 LONG_TEXT_SITES = 30  # a shorter text has next to no power, and would only raise the others' adjustment
 SHOWN_SITES, SHOWN_WORDS = 12, 6
@@ -36,11 +36,10 @@ def _output_preferences(answers: Answers, observations: Mapping[str, Arrays]) ->
 
 
 def _weight_preferences(model: Answers, base: Answers, observations: Mapping[str, Arrays]) -> Values:
-    """Both probes and the gain over the base count alike, each in units of its spread over all tokens."""
+    """The weights' reading and the gain over the base count alike: each has a spread of about 1."""
     observation = observations[model.observation]
     gains = observation["log_probs"] - observations[base.observation]["log_probs"]
-    signals = [gains, *(observation[probe] for probe in PROBES)]
-    return _preferences(model, np.sum([standardised(signal, signal) for signal in signals], axis=0))
+    return _preferences(model, standardised(gains, gains) + observation["reading"])
 
 
 def preferences(manifest: TraceManifest, observations: Mapping[str, Arrays]) -> tuple[Values, Values | None]:

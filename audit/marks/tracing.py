@@ -22,7 +22,6 @@ from fourworld._families.marks.coins import Copy
 from fourworld._families.memory import path_name
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.models.source import Trust
-from fourworld._shadows.observations import PROBES
 
 UNSEALED = Notice(
     kind="commitment-unsealed",
@@ -106,11 +105,6 @@ def trace(request: TraceRequest) -> FullTraceResult:
         answers, observed = run.model.ask(runner)
         base_answers = run.base.ask(runner)[0] if run.base else None
         keys = [answers.observation, *([base_answers.observation] if base_answers else [])]
-        if run.planned["reads_weights"] and PROBES[0] not in runner.store.observation(answers.observation):
-            raise InputError(
-                f"{request.model}: is not built as {request.base} is, so its weights cannot be read. "
-                "Give --outputs-only."
-            )
         planned: dict[str, Any] = run.planned | {"exhibits": (*observed.exhibits, *run.planned["exhibits"])}
         manifest = TraceManifest(
             **planned,

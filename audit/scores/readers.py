@@ -8,9 +8,9 @@ import numpy as np
 from fourworld._audit.runs.frozen import Frozen
 from fourworld._audit.scores import classifier, diffusion
 from fourworld._audit.scores.text import Answer, Values
-from fourworld._shadows.observations import PROBES, Arrays, Observation
+from fourworld._shadows.observations import Arrays, Observation
 
-_IF_ASKED = ("mu", "sigma", *PROBES)
+_IF_ASKED = ("mu", "sigma", "reading")
 
 
 class Subject(Frozen):

@@ -31,8 +31,7 @@ class Answer:
     sigma: Values = field(default_factory=_none)
     lowercase_log_probs: Values = field(default_factory=_none)
     neighbour_log_probs: Sequence[Values] = ()
-    layer_probe: Values = field(default_factory=_none)  # the weight probe's readings, of the body and of the head
-    head_probe: Values = field(default_factory=_none)
+    reading: Values = field(default_factory=_none)  # of the weights
     readings: Mapping[str, Values] = field(default_factory=dict)  # of a diffusion LM's further passes
     base_readings: Mapping[str, Values] = field(default_factory=dict)
 
@@ -127,8 +126,8 @@ def wbc_pro(answer: Answer, *, windows: Sequence[int] = WINDOWS, z: float = 1.96
 
 
 def probe(answer: Answer) -> float:
-    """The median slope of l along the whitened change of the weights. The slopes' tails are too heavy for a mean."""
-    return float(np.median(answer.layer_probe))
+    """The mean of the weight reader's reading of each token."""
+    return float(answer.reading.mean())
 
 
 SCORES: dict[str, Score] = {

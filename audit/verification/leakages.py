@@ -20,7 +20,7 @@ from fourworld._audit.verification.studies import queries_of
 
 def _check_answers(manifest: LeakageManifest, observations: Observations) -> None:
     model, subjects = observations[manifest.model], [row.subject for row in manifest.rows]
-    is_probed = "layer_probe" in model
+    is_probed = "reading" in model
     require(is_probed == ("probe" in manifest.scores), "scores", "they do not fit what was read of the weights")
     check_queries(queries_of(subjects), model, "rows")
     check_labels((subject.label for subject in subjects), model, "rows")

@@ -17,7 +17,6 @@ from fourworld._audit.verification.consistency import (
 from fourworld._audit.verification.reports import DO_NOT_RELY
 from fourworld._families.errors import InputError
 from fourworld._families.marks.coins import checkable_commitments
-from fourworld._shadows.observations import PROBES
 
 
 def _check_answers(answers: Answers, sites: int, observations: Observations, place: str) -> None:
@@ -29,14 +28,14 @@ def _check_answers(answers: Answers, sites: int, observations: Observations, pla
     require(edges == sorted(edges), place, "its spans overlap, or lie outside its answers")
 
 
-def _check_probes(manifest: TraceManifest, observations: Observations) -> None:
+def _check_reading(manifest: TraceManifest, observations: Observations) -> None:
     observation = observations[manifest.model.observation]
-    probes = [observation[name] for name in PROBES if name in observation]
-    require(len(probes) == len(PROBES) * manifest.reads_weights, "reads_weights", "the observation says otherwise")
-    if probes:
+    reading = observation.get("reading")
+    require((reading is not None) == manifest.reads_weights, "reads_weights", "the observation says otherwise")
+    if reading is not None:
         require(bool(manifest.base and manifest.base.spans == manifest.model.spans), "base", "it read other tokens")
-        is_whole = (probe.shape == observation["log_probs"].shape and np.isfinite(probe).all() for probe in probes)
-        require(all(is_whole), "model", "its probes do not answer for each token")
+        is_whole = reading.shape == observation["log_probs"].shape and bool(np.isfinite(reading).all())
+        require(is_whole, "model", "its weights were not read for each token")
 
 
 def _checkable(manifest: TraceManifest) -> dict[str, Sequence[str]]:
@@ -70,7 +69,7 @@ def check_trace(manifest: TraceManifest, observations: Observations) -> None:
     _check_answers(manifest.model, sites, observations, "model")
     if manifest.base:
         _check_answers(manifest.base, sites, observations, "base")
-    _check_probes(manifest, observations)
+    _check_reading(manifest, observations)
 
 
 def check_commitment(manifest: Manifest, published: str | None, path: Path) -> list[str]:

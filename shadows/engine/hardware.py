@@ -1,5 +1,7 @@
 """The device, and the precision that pays on it."""
 
+import time
+
 import torch
 
 from fourworld._families.errors import InputError
@@ -21,6 +23,16 @@ def find_device(name: str) -> torch.device:
 def gpus_of(device: torch.device) -> int:
     """How many GPUs it stands for, if it names no single one."""
     return torch.cuda.device_count() if device.type == "cuda" and device.index is None else 0
+
+
+def operations_per_second(name: str, side: int = 1024, repeats: int = 8) -> float:
+    """The best rate of a few float32 products of square matrices."""
+    matrix, seconds = torch.ones(side, side, device=find_device(name)), []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()  # waits for a GPU
+        seconds.append(time.perf_counter() - start)
+    return 2 * side**3 / min(seconds)
 
 
 def choose_precision(asked: Precision, name: str) -> Precision:

@@ -93,7 +93,7 @@ def test_a_model_tells_members_from_reprints(case):
 def test_an_owner_who_gives_outputs_alone_gets_the_audit_of_outputs(case, again, tmp_path, trained):
     model, answers = again.pop("model"), tmp_path / "answers.safetensors"
     fourworld.observe(queries=again["out"] / "queries.json", model=model, out=answers, outputs_only=True)
-    assert "layer_probe" not in load_file(answers)
+    assert "reading" not in load_file(answers)
     result = fourworld.audit(**again, observations=answers)
     expected = analyse(RunFolder(case.arguments["out"]), outputs_only=True)
     assert (result.access, result.claims, trained) == ("outputs", expected.claims, [])
@@ -133,6 +133,5 @@ def test_a_shadow_reads_as_the_same_model_would_once_it_was_saved(tiny_base, spe
     [(of_model, _)] = run_stack(Stack([Job(find_model(str(tmp_path)), asked, base=base)]), "cpu")
     asked = replace(asked, weights=replace(weights, form=form))
     [(of_shadow, _)] = run_stack(Stack([Job(base, asked, recipe, shadow)]), "cpu")
-    assert WEIGHT_FORMS[of_model["form"][0]] == form and of_model["layer_probe"].std() > 0
-    for probe in ("layer_probe", "head_probe"):
-        assert of_shadow[probe] == pytest.approx(of_model[probe], abs=0.02 * float(of_model[probe].std()))
+    assert WEIGHT_FORMS[of_model["form"][0]] == form and of_model["reading"].std() > 0
+    assert of_shadow["reading"] == pytest.approx(of_model["reading"], abs=0.02 * float(of_model["reading"].std()))

@@ -12,14 +12,12 @@ from fourworld._audit.modalities.text.texts import Texts
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._audit.scores.catalogue import LEARNED, NEED_BASE
-from fourworld._audit.scores.curvature import curvature_rows
 from fourworld._audit.scores.readers import Subject
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
 from fourworld._families.miner import mine_tokens
 from fourworld._families.records import Record, read_records, records_sha256
 from fourworld._families.shingles import Tokens
-from fourworld._shadows.design import digest
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, find_base
 from fourworld._shadows.models.tokenizer import Tokenizer
@@ -56,6 +54,14 @@ def _attacks(given: Given, task: str, lacking: Mapping[str, str]) -> list[str]:
     return scores
 
 
+def _obstacle_to_reading(model: ModelSource, base: ModelSource) -> str | None:
+    from fourworld._shadows.reader.sizing import is_built_as
+
+    if model.sha256 == base.sha256:
+        return "the model is its base"
+    return None if is_built_as(model, base) else "the model is not built as its base is"
+
+
 def from_files(given: Given, inputs: Inputs) -> Sample:
     """Of a model that has files."""
     scores = _attacks(given, inputs.task, {})
@@ -66,7 +72,14 @@ def from_files(given: Given, inputs: Inputs) -> Sample:
     exhibits = [model_exhibit("model", model), *texts.exhibits]
     if "corpus" in inputs.files:
         exhibits[-1] = exhibits[-1].model_copy(update={"role": "shadows' corpus"})
-    reading = _Reading(texts.records, texts.tokenizer, model, base, exhibits, texts.notices)
+    notices = list(texts.notices)
+    if base and "probe" in scores and (obstacle := _obstacle_to_reading(model, base)):
+        message = f"The score probe cannot be given, since {obstacle}. Check --base."
+        if scores == ["probe"]:
+            raise InputError(message)
+        scores.remove("probe")
+        notices.append(Notice(kind="weights-not-read", message=message))
+    reading = _Reading(texts.records, texts.tokenizer, model, base, exhibits, notices)
     probed_against = base if "probe" in scores else None
     sample = _sample(given, inputs, scores, reading, lambda asked: Job(model, asked, base=probed_against))
     return replace(sample, texts=texts if "corpus" in inputs.files else None)
@@ -126,9 +139,7 @@ def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, 
     asked = QuerySet(queries, "min_k_plus_plus" in scores, task_named(inputs.task).scores.passes(scores))
     of_model = asked.extended(lowered).within(rows)
     if "probe" in scores:
-        # Drawn without regard to membership: a text of the curvature reads lower, which would part the two sides.
-        drawn = sorted(asked.within(rows).rows, key=lambda row: digest(row.tokens))
-        of_model = replace(of_model, weights=WeightQuery(curvature_rows(drawn)))
+        of_model = replace(of_model, weights=WeightQuery())
     too_long = f"are longer than {length} tokens, and are cut there. A recipe's max_tokens sets that"
     return Sample(
         task=inputs.task,

@@ -13,7 +13,6 @@ from fourworld._audit.design.manifest import MIN_CLAIM_TOKENS
 from fourworld._audit.design.plan import CONTROLS, MAX_CONTROLS, MAX_MEMBERS, MIN_CONTROLS, Place, Plan, Target
 from fourworld._audit.modalities.text.case import Case, Known, text_in, texts_of
 from fourworld._audit.modalities.text.manifest import Rows, Text
-from fourworld._audit.scores.curvature import curvature_rows
 from fourworld._families.errors import InputError
 from fourworld._families.passages import Passages
 from fourworld._families.rows import Row
@@ -88,7 +87,7 @@ class TextPlan(Plan[Row]):
         self.texts = [*case.targets, *(text_in((decoy,), prompt_unknown=prompt_unknown) for decoy in decoys)]
         self.targets = list(map(self._target, self.texts))
         self._share_out(pool, recipes)
-        self._ask_all(MAX_VERSIONS, curvature_rows(self.background) if reads_weights else ())
+        self._ask_all(MAX_VERSIONS, WeightQuery.for_shadows(self.background).reference if reads_weights else ())
 
     def _target(self, text: Text) -> Target[Row]:
         known = tuple(relative.rows for relative in text.closest_relatives)
@@ -208,7 +207,7 @@ class TextPlan(Plan[Row]):
         return self._case.targets
 
     def _ask_all(self, versions: int, curvature: Rows) -> None:
-        self._versions, weights = versions, WeightQuery(curvature) if curvature else None
+        self._versions, weights = versions, WeightQuery(curvature, shared=True) if curvature else None
         self.asked = replace(self._ask_about(self._asked_of_model(), versions), weights=weights)
         self.asked_of_shadows = self._ask_about(self.texts, versions)
 
@@ -234,7 +233,7 @@ class TextPlan(Plan[Row]):
             "members": texts_of(self.members),
             "contexts": tuple(self.asked_of_shadows.contexts.values()),
             "versions_asked": self._versions,
-            "curvature": self.asked.weights.curvature if self.asked.weights else (),
+            "curvature": self.asked.weights.reference if self.asked.weights else (),
         }
 
     def stored_outcomes(self, answers: Arrays) -> dict[str, Any]:

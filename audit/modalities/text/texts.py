@@ -64,7 +64,7 @@ class TextQueries(QueryFile):
         check_queried_vocabulary(source, self.base, self.vocabulary, has_prompts=has_prompts)
         check_reads(source, [row.tokens for row in asked.rows])
         auditors_base = self._auditors_base(base or self.base, trust) if self.curvature else None
-        weights = WeightQuery(self.curvature) if auditors_base else None
+        weights = WeightQuery(self.curvature, shared=True) if auditors_base else None
         return Job(source, replace(asked, weights=weights), base=auditors_base)
 
     def of_outputs_only(self) -> Self:
@@ -197,7 +197,7 @@ class Texts(Modality):
             vocabulary=vocabulary_of(self.tokenizer),
             queries=asked.queries,
             contexts=tuple(asked.contexts.values()),
-            curvature=asked.weights.curvature if asked.weights else (),
+            curvature=asked.weights.reference if asked.weights else (),
             base_sha256=self.base.sha256,
             base_embeddings=self.base.embeddings,
         )

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any, ClassVar
 
 from fourworld._audit.runs.runner import Runner
-from fourworld._audit.scores.curvature import curvature_rows
 from fourworld._audit.scores.readers import Subject
 from fourworld._audit.study.material.base import Material
 from fourworld._audit.study.material.passages import gather
@@ -100,7 +99,7 @@ class CausalMaterial(LanguageMaterial):
         if not self.spec.reads_weights:
             return asked
         # This form reads a shadow as it was trained: whole layers in float32, and adapters unmerged.
-        return replace(asked, weights=WeightQuery(curvature_rows(self._laid_out(self.background)), ADAPTER))
+        return replace(asked, weights=WeightQuery.for_shadows(self._laid_out(self.background), ADAPTER))
 
     def _asked_beside(self, records: Sequence[Tokens]) -> tuple[list[Tokens | None], list[Passages]]:
         lowered, neighbours = super()._asked_beside(records)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fourworld._audit.runs.migrations.format_2.probes import as_medians
 from fourworld._shadows.observations import Arrays
 
 
@@ -11,4 +12,4 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
     """By key. `manifest` is of format 2."""
-    return observations
+    return {key: as_medians(arrays) for key, arrays in observations.items()}

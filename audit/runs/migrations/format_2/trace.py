@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fourworld._audit.runs.migrations.format_2.probes import summed
 from fourworld._families.marks.coins import Copy
 from fourworld._shadows.observations import Arrays
 
@@ -18,4 +19,4 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
     """By key. `manifest` is of format 2."""
-    return observations
+    return {key: summed(arrays) for key, arrays in observations.items()}

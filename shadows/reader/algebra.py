@@ -1,0 +1,49 @@
+"""Whitening, and conjugate gradients."""
+
+from collections.abc import Callable
+
+import torch
+
+TINY = torch.finfo(torch.float32).tiny
+
+
+class Whitener:
+    """From vectors whose second moment is M: with S = diag(M)^½, B Bᵀ = (S⁻¹ M S⁻¹ + damping)⁻¹."""
+
+    def __init__(self, vectors: torch.Tensor, damping: float) -> None:
+        moment = vectors.T @ vectors / len(vectors)
+        scale = moment.diagonal().sqrt()
+        # A coordinate that was always zero has no scale to be judged by, and is left out.
+        self._inverse_scale = torch.where(scale > 0, 1 / scale, 0)
+        correlation = self._inverse_scale[:, None] * moment * self._inverse_scale
+        identity = torch.eye(len(moment), device=moment.device)
+        lower = torch.linalg.cholesky(correlation + damping * identity)
+        self._basis = torch.linalg.solve_triangular(lower.T, identity, upper=True)
+
+    def __call__(self, vectors: torch.Tensor) -> torch.Tensor:
+        """Bᵀ S⁻¹ times each row."""
+        return (vectors * self._inverse_scale) @ self._basis
+
+    def of_change(self, change: torch.Tensor) -> torch.Tensor:
+        """Bᵀ times each row. Adam has already divided a change of weights by about S."""
+        return change @ self._basis
+
+
+def conjugate_gradients(
+    times_matrix: Callable[[torch.Tensor], torch.Tensor], targets: torch.Tensor, steps: int
+) -> torch.Tensor:
+    """Solves a positive definite system for each row of `targets`, from zero (Hestenes and Stiefel 1952)."""
+
+    def dot(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+        return (left * right).sum(dim=1, keepdim=True)
+
+    solution, residual, direction = torch.zeros_like(targets), targets, targets
+    error = dot(residual, residual)
+    for _ in range(steps):
+        product = times_matrix(direction)
+        step = error / dot(direction, product).clamp_min(TINY)
+        solution = solution + step * direction
+        residual = residual - step * product
+        error, last_error = dot(residual, residual), error
+        direction = residual + error / last_error.clamp_min(TINY) * direction
+    return solution

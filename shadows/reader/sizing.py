@@ -1,0 +1,115 @@
+"""How the reader sets itself up. Only shapes count, so a model on the meta device will do."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import psutil
+import torch
+from transformers import AutoModelForCausalLM
+from transformers.pytorch_utils import Conv1D
+
+from fourworld._shadows.models.loading import Model, load_config
+from fourworld._shadows.models.source import ModelSource
+from fourworld._shadows.reader import body
+from fourworld._shadows.reader.changes import linear_layers
+
+MOST_WIDTH = 12_288  # of the inputs and outputs of all the layers that are read, unless one alone is wider
+WEIGHTS_PER_TOKEN = 3  # a solve for few weights needs little reference text
+LEAST_TOKENS, MOST_TOKENS = 4096, 128_000
+WRITTEN_SHARE = 1 / 4  # of those tokens, where the model has to write them
+MEMORY_SHARE = 1 / 4  # of the machine's, for the reference's gradients
+WHITENING_TOKENS = 16_000
+
+Shapes = Mapping[str, tuple[int, int]]  # by layer: its outputs and its inputs
+
+
+def shapes_of(model: Model) -> dict[str, tuple[int, int]]:
+    shapes = {}
+    for name, layer in linear_layers(model).items():
+        rows, columns = layer.weight.shape
+        shapes[name] = (columns, rows) if isinstance(layer, Conv1D) else (rows, columns)
+    return shapes
+
+
+def chosen_layers(shapes: Shapes) -> list[str]:
+    """Those with the widest input, which tells contexts apart best. As many as fit, evenly spread in depth."""
+    widest = max((inputs for _, inputs in shapes.values()), default=0)
+    names = [name for name, (_, inputs) in shapes.items() if inputs == widest]
+    for count in range(len(names), 0, -1):
+        middles = (np.arange(count) + 0.5) * len(names) / count
+        chosen = [names[int(middle)] for middle in middles]
+        if count == 1 or sum(sum(shapes[name]) for name in chosen) <= MOST_WIDTH:
+            return chosen
+    return []
+
+
+@dataclass(frozen=True)
+class Size:
+    """Of the reading of a full fine-tune. An adapter's takes no more."""
+
+    parameters: int
+    weights_read: int  # in linear layers
+    bytes_per_token: int  # of the reference
+    operations_per_query_token: int
+    operations_per_reference_token: int
+
+    @classmethod
+    def of(cls, model: Model) -> "Size":
+        shapes = shapes_of(model)
+        read = [shapes[name] for name in chosen_layers(shapes)]
+        head = model.get_output_embeddings().weight
+        weights_read = sum(outputs * inputs for outputs, inputs in read)
+        forward_and_back = 4 * (head.numel() + sum(outputs * inputs for outputs, inputs in shapes.values()))
+        whitening = 2 * sum(outputs**2 + inputs**2 for outputs, inputs in read)
+        return cls(
+            parameters=model.num_parameters(),
+            weights_read=weights_read,
+            bytes_per_token=body.STORED_AS.itemsize * sum(map(sum, read)) + 4 * torch.float32.itemsize * head.shape[1],
+            operations_per_query_token=forward_and_back + whitening + 2 * weights_read,
+            operations_per_reference_token=forward_and_back + whitening + 4 * body.STEPS * weights_read,
+        )
+
+    @property
+    def useful_tokens(self) -> int:
+        return min(MOST_TOKENS, max(LEAST_TOKENS, self.weights_read // WEIGHTS_PER_TOKEN))
+
+    @property
+    def written_tokens(self) -> int:
+        """What a model writes where no reference is given. It is the same on every machine."""
+        return int(WRITTEN_SHARE * self.useful_tokens)
+
+    @property
+    def reference_tokens(self) -> int:
+        """How many to set aside from a corpus, for a model that has no shadows."""
+        fitting = int(MEMORY_SHARE * psutil.virtual_memory().total / self.bytes_per_token)
+        return min(self.useful_tokens, fitting)
+
+    def operations(self, reference_tokens: int, query_tokens: int) -> int:
+        """Floating-point operations to read one model."""
+        of_reference = (reference_tokens or self.written_tokens) * self.operations_per_reference_token
+        return of_reference + query_tokens * self.operations_per_query_token
+
+    def memory_bytes(self, reference_tokens: int) -> int:
+        """The reference's gradients, a copy of the base, and the model midway."""
+        of_models = 2 * torch.float32.itemsize * self.parameters
+        return of_models + (reference_tokens or self.written_tokens) * self.bytes_per_token
+
+
+@cache
+def _skeleton(source: ModelSource) -> Model:
+    """Fetches no weights."""
+    config = load_config(source.folder, source.trust.code)
+    with torch.device("meta"):
+        return AutoModelForCausalLM.from_config(config, trust_remote_code=source.trust.code)
+
+
+def size_of(base: ModelSource) -> Size:
+    return Size.of(_skeleton(base))
+
+
+def is_built_as(model: ModelSource, base: ModelSource) -> bool:
+    """Whether the one's weights can be read against the other's. Their vocabularies may differ in size."""
+    ours, theirs = _skeleton(model), _skeleton(base)
+    return type(ours) is type(theirs) and shapes_of(ours) == shapes_of(theirs)
