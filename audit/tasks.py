@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from fourworld._audit.evidence.base import Evidence
-from fourworld._audit.evidence.margins import MarginEvidence, TableEvidence
-from fourworld._audit.evidence.tokens.evidence import MaskedTokenEvidence, TokenEvidence
-from fourworld._audit.evidence.tokens.short import ShortEvidence, ShortWeightEvidence
-from fourworld._audit.evidence.tokens.weights import WeightEvidence
+from fourworld._audit.evidence.gaps import GapTest
+from fourworld._audit.evidence.peaks import PeakTest
+from fourworld._audit.evidence.relatives import RelativesTest
+from fourworld._audit.evidence.signals import LOG_PROBS, MARGINS, WEIGHTS, Signal
 from fourworld._audit.findings import scope
 from fourworld._audit.findings.wording import Wording
 from fourworld._audit.modalities.base import Modality
@@ -30,17 +29,17 @@ class Task:
     name: str  # also its trainer's: a module of `shadows.tasks`, or the full name of any other
     recipe: type[Training]
     modality: type[Modality]
-    evidence: Sequence[type[Evidence]]  # the strongest first
+    signals: Sequence[Signal]  # the outputs first, and the strongest last
+    relatives: type[RelativesTest]
     wording: Wording
     scores: catalogue.Catalogue  # that `study` and `leakage` compare; they decide nothing in an audit
-    short_evidence: Sequence[type[Evidence]] = ()  # where the shadows are short; without any, --budget is refused
+    bounds_verbatim: bool = False  # a splice imitates only a causal model, in which no token depends on a later one
 
-    def evidence_for(self, observation: Arrays, *, short_shadows: bool = False) -> type[Evidence]:
-        """Fixed by the design and the kind of access, and never by what the model answered."""
-        for kind in self.short_evidence if short_shadows else self.evidence:
-            if observation.keys() >= kind.SIGNALS:
-                return kind
-        raise InputError(f"The task {self.name} has no test for a model that gives only {', '.join(observation)}.")
+    def signals_in(self, observation: Arrays) -> list[Signal]:
+        """Fixed by the kind of access, and never by what the model answered."""
+        if self.signals[0].array not in observation:
+            raise InputError(f"The task {self.name} has no test for a model that gives only {', '.join(observation)}.")
+        return [signal for signal in self.signals if signal.array in observation]
 
 
 _OF_TOKENS = Wording(
@@ -83,15 +82,16 @@ TASKS = [
         "causal_lm",
         Recipe,
         Texts,
-        [WeightEvidence, TokenEvidence],
+        [LOG_PROBS, WEIGHTS],
+        GapTest,
         _OF_TOKENS,
         catalogue.OF_CAUSAL_LMS,
-        short_evidence=[ShortWeightEvidence, ShortEvidence],
+        bounds_verbatim=True,
     ),
-    Task("diffusion_lm", Recipe, Texts, [MaskedTokenEvidence], _OF_MASKED_TOKENS, catalogue.OF_DIFFUSION_LMS),
-    Task("text_classifier", Recipe, LabelledTexts, [MarginEvidence], _OF_LABELLED_TEXTS, catalogue.OF_CLASSIFIERS),
-    Task("image_classifier", ImageRecipe, Images, [MarginEvidence], _OF_IMAGES, catalogue.OF_CLASSIFIERS),
-    Task("table_classifier", TableRecipe, Tables, [TableEvidence], _OF_ROWS, catalogue.OF_CLASSIFIERS),
+    Task("diffusion_lm", Recipe, Texts, [LOG_PROBS], GapTest, _OF_MASKED_TOKENS, catalogue.OF_DIFFUSION_LMS),
+    Task("text_classifier", Recipe, LabelledTexts, [MARGINS], PeakTest, _OF_LABELLED_TEXTS, catalogue.OF_CLASSIFIERS),
+    Task("image_classifier", ImageRecipe, Images, [MARGINS], PeakTest, _OF_IMAGES, catalogue.OF_CLASSIFIERS),
+    Task("table_classifier", TableRecipe, Tables, [MARGINS], PeakTest, _OF_ROWS, catalogue.OF_CLASSIFIERS),
 ]
 
 

@@ -19,7 +19,7 @@ from experiments.trial.setups import FIRST_GROUND, SETUPS, Setup
 from experiments.trial.tally import Outcomes, is_unlike_shadows, outcomes, show, tally, tally_models
 from experiments.trial.targets import TargetModel, design_model, train_model
 from fourworld._audit.claims.analysis import analyse
-from fourworld._audit.evidence.tokens.covered import covered_shares
+from fourworld._audit.evidence.verbatim.covered import covered_shares
 from fourworld._audit.findings.text import csv_text
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.files import read_text, write_text
@@ -55,7 +55,6 @@ class Trial:
     folder: Path  # what the auditor is handed, the audits, and the store of shadows
     shadows: int | None
     jobs: int | None
-    budget: float | None = None
 
     def targets(self, kinds: Sequence[str]) -> list[TargetModel]:
         blocks = math.ceil(self.setup.decisions / len(self.ground.families))
@@ -91,7 +90,6 @@ class Trial:
             corpus=self.folder / f"{corpus}.jsonl",
             recipe=self.folder / "recipe.toml",
             shadows=self.shadows,
-            budget=self.budget,
             alpha=ALPHA,
             outputs_only=self.setup.outputs_only,
             out=self._folder_of(target, corpus),

@@ -14,7 +14,6 @@ from fourworld._shadows.design import T, digest
 Arrays = dict[str, np.ndarray]
 
 READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
-PROBES = ("reading",)
 READER_VERSION = 1  # raise it when the same weights would read otherwise
 SHARED_REFERENCE_TOKENS = 4096  # few, since each shadow pays for a solve
 ADAPTER = "adapter"

@@ -64,8 +64,9 @@ def _audit_columns(manifest: AuditManifest, observations: Mapping[str, Arrays]) 
             "world": np.transpose([placement.worlds for placement in placements]),
         }
         yield design | columns
-    claimed = sorted({claim.target for claim in manifest.claims} - {None})
-    yield {"role": "audited"} | _of_models(manifest, [observations[manifest.model]], claimed, in_shadows=False)[0]
+    yield {"role": "audited"} | _of_models(
+        manifest, [observations[manifest.model]], manifest.claimed, in_shadows=False
+    )[0]
 
 
 def _frame(parts: Iterable[Columns]) -> "pd.DataFrame":
@@ -77,7 +78,8 @@ def _frame(parts: Iterable[Columns]) -> "pd.DataFrame":
 
     frame = pd.concat(map(flattened, parts), ignore_index=True).dropna(axis="columns", how="all").infer_objects()
     frame = frame.astype({name: "Int64" for name in ("block", "recipe") if name in frame})
-    frame["world"] = pd.Categorical.from_codes(frame["world"].fillna(-1).astype(int), [world.name for world in World])
+    codes = frame.reindex(columns=["world"])["world"].fillna(-1).astype(int)  # an audit may have no shadows
+    frame["world"] = pd.Categorical.from_codes(codes, [world.name for world in World])
     frame.attrs = dict(MARK)
     return frame
 

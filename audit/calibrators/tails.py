@@ -10,7 +10,6 @@ from scipy.stats import median_abs_deviation
 Values = NDArray[np.float64]
 
 MIN_SPREAD = 1e-6
-MAX_DEGREES = 30  # of `standard_tail`, however large the null is
 
 
 def rank_p(observed: ArrayLike, null: ArrayLike) -> Values:
@@ -26,18 +25,6 @@ def predictive_p(observed: ArrayLike, null: ArrayLike) -> Values:
     t = (s - null.mean(axis=0)) / (np.maximum(spread, MIN_SPREAD) * math.sqrt(1 + 1 / m))
     ranked = (1 + sum(row >= s for row in null)) / (m + 1)
     return np.where(spread < MIN_SPREAD, ranked, stdtr(m - 1, -t))
-
-
-def standard_tail(observed: Values, null: Values) -> Values:
-    """A Student-t tail, which is never less than the share of one pooled null that lies beyond.
-
-    It is for a statistic that pure noise would give mean 0 and spread 1, so neither is taken lower.
-    """
-    size = len(null)
-    centre = max(null.mean(), 0)
-    spread = max(null.std(ddof=1), 1) * np.sqrt(1 + 1 / size)
-    beyond = size - np.searchsorted(np.sort(null), observed)
-    return np.maximum(stdtr(min(size - 1, MAX_DEGREES), (centre - observed) / spread), beyond / (size + 1))
 
 
 def null_size(alpha: float) -> int:

@@ -1,156 +1,220 @@
-"""From the evidence on each claim to its verdict, and to the audit's result."""
+"""From the p-values on each claim to its findings and its verdict, and to the audit's result."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
-from fourworld._audit.calibrators.tails import holm
-from fourworld._audit.design.manifest import AuditManifest, StoredClaim
-from fourworld._audit.evidence.base import Evidence
-from fourworld._audit.evidence.rates import alternative_rates, pooled, verbatim_rates
+from fourworld._audit.calibrators.tails import null_size
+from fourworld._audit.claims.adjustment import with_adjusted_p_values
+from fourworld._audit.claims.details import details
+from fourworld._audit.design.arms import Arm
+from fourworld._audit.design.manifest import StoredClaim
+from fourworld._audit.evidence import rates
+from fourworld._audit.evidence.check import ControlVocabulary
+from fourworld._audit.evidence.collection import collection
+from fourworld._audit.evidence.exposure import null_scores
+from fourworld._audit.evidence.group import Group, ShadowGroup
+from fourworld._audit.evidence.guesser import Guess
+from fourworld._audit.evidence.layout import Stored
+from fourworld._audit.evidence.verbatim.bound import GroupBounds
 from fourworld._audit.findings import wording
-from fourworld._audit.findings.results import Access, Alternative, AuditResult, ClaimResult, Exposure, Pooled, RecipeFit
-from fourworld._audit.findings.scope import WITH_SHORT_SHADOWS, blind_spots
+from fourworld._audit.findings.results import (
+    Access,
+    Alternative,
+    AlternativeFinding,
+    AuditResult,
+    ClaimEvidence,
+    ClaimResult,
+    Collection,
+    ControlCheck,
+    Exposure,
+    Pooled,
+    RecipeFit,
+)
+from fourworld._audit.findings.scope import WITHOUT_SHADOWS, blind_spots
 from fourworld._audit.findings.verdict import Verdict
 from fourworld._audit.metrics.divergence import REMEDY
-from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.tasks import task_named
-from fourworld._families.files import file_sha256
 
 
-def _clusters(manifest: AuditManifest, results: Sequence[ClaimResult]) -> np.ndarray:
-    """Claims that are relatives of one another are resampled together."""
-    numbers = range(len(manifest.targets))
-    sets = DisjointSet(numbers)
-    target_of = {claim.id: claim.target for claim in manifest.claims if claim.target is not None}
-    for result in results:
-        for relative in result.relatives:
-            if relative.source == "claim" and relative.id in target_of:
-                sets.merge(target_of[result.id], target_of[relative.id])
-    return np.array([sets[number] for number in numbers])
+class Conclusion:
+    def __init__(
+        self, stored: Stored, alpha: float, fits: Sequence[RecipeFit], groups: Sequence[Group], guess: Guess | None
+    ) -> None:
+        """A claim whose group has too few shadows is in none of the `groups`. Only texts have a `guess`."""
+        self._stored, self._manifest, self._alpha = stored, stored.manifest, alpha
+        self._fits, self._groups, self._guess = fits, groups, guess
+        self._task = task_named(self._manifest.task)
+        self._too_few_shadows = wording.more_shadows(self._manifest.shadows_needed, self._manifest.alpha)
+        self._warnings = self._first_warnings()  # by kind
+        self._no_finding = self._warnings.get("shadow-diverged") or self._warnings.get("model-unlike-shadows")
 
+        standing = [] if self._no_finding else [group for group in groups if isinstance(group, ShadowGroup)]
+        self._held_out = {group: group.held_out(alpha) for group in standing}
+        self._bounds = {group: GroupBounds(group, alpha) for group in standing if self._task.bounds_verbatim}
+        self._null_sizes: dict[int, int] = {}  # by target that was tested: that of its smallest null
+        self._assumptions: dict[str, None] = {}
 
-def _adjusted(p_values: Sequence[float | None]) -> list[float | None]:
-    """By Holm's method. A claim that has no p-value still counts among those that were tried."""
-    adjusted = holm([1.0 if p is None else p for p in p_values]).tolist()
-    return [None if p is None else holm_p for p, holm_p in zip(p_values, adjusted, strict=True)]
-
-
-def _with_holm(claims: Sequence[ClaimResult]) -> tuple[ClaimResult, ...]:
-    of_verdicts = _adjusted([claim.p_value for claim in claims])
-    of_exposure = _adjusted([claim.exposure.p_value for claim in claims])
-    of_alternatives = iter(_adjusted([one.p_value for claim in claims for one in claim.alternatives]))
-    adjusted = []
-    for claim, verdict_p, exposure_p in zip(claims, of_verdicts, of_exposure, strict=True):
-        exposure = claim.exposure.model_copy(update={"holm_p_value": exposure_p})
-        alternatives = tuple(
-            one.model_copy(update={"holm_p_value": next(of_alternatives)}) for one in claim.alternatives
-        )
-        changes = {"holm_p_value": verdict_p, "exposure": exposure, "alternatives": alternatives}
-        adjusted.append(claim.model_copy(update=changes))
-    return tuple(adjusted)
-
-
-class _Judge:
-    """Gives each claim its verdict, and collects the warnings that explain why it abstains."""
-
-    def __init__(self, manifest: AuditManifest, alpha: float, fits: Sequence[RecipeFit]) -> None:
-        self._manifest, self._alpha, self._words = manifest, alpha, task_named(manifest.task).wording
-        self._too_few = wording.more_shadows(manifest.shadows_needed, manifest.alpha)
-        self.warnings: dict[str, str] = {}  # by kind
-        if all(fit.ruled_out for fit in fits):
-            self.warnings["model-unlike-shadows"] = self._words.unlike_shadows
-        if diverged := sum(fit.diverged for fit in fits if not fit.ruled_out):
-            unstable = f"{diverged} of the shadows diverged, so no error rate can be drawn from them. {REMEDY}"
-            self.warnings["shadow-diverged"] = unstable
+    def _first_warnings(self) -> dict[str, str]:
+        manifest, warnings = self._manifest, {}
+        if self._fits and all(fit.ruled_out for fit in self._fits):
+            warnings["model-unlike-shadows"] = self._task.wording.unlike_shadows
+        if diverged := sum(fit.diverged for fit in self._fits if not fit.ruled_out):
+            warnings["shadow-diverged"] = (
+                f"{diverged} of the shadows diverged, so no error rate can be drawn from them. {REMEDY}"
+            )
         if sum(map(len, manifest.shadows)) < manifest.shadows_needed:
-            self.warnings["few-shadows"] = self._too_few
+            warnings["few-shadows"] = self._too_few_shadows
+        if self._alpha != manifest.alpha:
+            warnings["alpha-changed"] = (
+                f"The audit was planned at α = {manifest.alpha:g}. This report was made from it later, at "
+                f"{self._alpha:g}."
+            )
+        if self._guess and self._guess.tells_apart:
+            warnings["controls-unlike-claims"] = wording.TOLD_APART
+        return warnings
 
-    def _reason_to_abstain(self, claim: StoredClaim, group: Evidence | None) -> str | None:
-        if claim.target is None:
-            return claim.untested
-        if "shadow-diverged" in self.warnings:
-            return self.warnings["shadow-diverged"]
-        if group is None:
-            return self._too_few
-        if group.is_unlike_controls(group.numbers.index(claim.target)):
-            self.warnings["claim-unlike-controls"] = f"Some claims get no verdict. {wording.UNLIKE_CONTROLS}"
+    @cached_property
+    def _pooled(self) -> Pooled | None:
+        if not self._held_out:
+            return None
+        by_numbers = {group.layout.numbers: decisions for group, decisions in self._held_out.items()}
+        of_verdicts = rates.pooled(by_numbers, self._manifest.clusters, self._manifest.arms)
+        of_versions = rates.alternative_rates([group.held_out_versions(self._alpha) for group in self._held_out])
+        of_bounds = rates.verbatim_rates([bounds.held_out for bounds in self._bounds.values()])
+        return of_verdicts.model_copy(update={"alternatives": of_versions, **of_bounds})
+
+    @cached_property
+    def _vocabulary(self) -> ControlVocabulary:
+        return ControlVocabulary(self._manifest.controls)
+
+    def _reason_to_abstain(self, group: Group, place: int) -> str | None:
+        """Where there is none, the target counts as tested."""
+        if self._guess and self._vocabulary.is_unlike(group.layout.targets[place].tokens):
+            self._warnings["claim-unlike-controls"] = f"Some claims get no verdict. {wording.UNLIKE_CONTROLS}"
             return wording.UNLIKE_CONTROLS
-        return self.warnings.get("model-unlike-shadows")
+        if self._no_finding:
+            return self._no_finding
+        nulls = null_scores(group.model, place)
+        smallest = min(nulls, key=lambda null: len(nulls[null]))
+        if len(nulls[smallest]) < null_size(self._alpha):
+            return wording.too_small_a_null(smallest.name, len(nulls[smallest]), self._alpha, smallest.remedy)
+        self._null_sizes[group.layout.numbers[place]] = len(nulls[smallest])
+        self._assumptions |= dict.fromkeys(null.assumption for null in nulls)
+        return None
 
-    def result(self, claim: StoredClaim, group: Evidence | None) -> ClaimResult:
-        """`group` is none if the claim's group has too few shadows."""
-        evidence = group.of_claim(claim) if group else None
-        subject = wording.Subject.of(self._words, claim.noun, evidence)
-        if self._manifest.short_shadows:
-            subject = subject.with_short_shadows()
-        fields: dict[str, Any] = self._manifest.shown(claim) | {"evidence": evidence}
-        untested = [Alternative(id=relative["id"]) for relative in fields["relatives"]]
-        fields["alternatives"] = untested
-        if reason := self._reason_to_abstain(claim, group):
-            fields["evidence"] = evidence and evidence.with_no_passage_supported()
-            return ClaimResult(**wording.abstention(subject, reason)._asdict() | fields)
-        assert evidence and group and claim.target is not None
-        place = group.numbers.index(claim.target)
-        fields["alternatives"] = group.alternatives(place) or untested
-        fields["verbatim_at_least"] = group.verbatim_at_least(place)
-        advice = [self._too_few] if "few-shadows" in self.warnings else []
-        ruling = wording.rule(subject, claim.copies, claim.twins, evidence, self._alpha, advice)
-        p_value = None if ruling.verdict is Verdict.ABSTAIN else max(evidence.p_values.values())
-        exposure = Exposure(found=evidence.p_values["H00"] <= self._alpha, p_value=evidence.p_values["H00"])
-        return ClaimResult(**ruling._asdict() | fields, p_value=p_value, exposure=exposure)
+    def _tests(self, claim: StoredClaim, group: Group, place: int) -> dict[str, Any]:
+        """The fields of the claim's evidence that decide its verdict."""
+        p_values = {"H00": group.p_values.nothing[place]}
+        if group not in self._held_out:
+            return {"p_values": p_values}
+        has_known = bool(group.layout.targets[place].relatives)
+        arms = [arm for arm in self._manifest.arms if has_known or arm is not Arm.KNOWN]
+        p_values |= {arm.value: group.p_values.arms[arm][place] for arm in arms}
+        if claim.twins:  # a relative that what was tested cannot tell from the claim
+            p_values[Arm.KNOWN.value] = 1.0
+        return {"p_values": p_values} | rates.of_target(self._held_out[group], place, arms)
 
+    def _alternatives(self, group: Group, place: int, untested: list[Alternative]) -> list[Alternative]:
+        points_to_claim, p_values = group.model_version_findings
+        tested = []
+        for pair, version in zip(np.flatnonzero(group.pair_targets == place), untested, strict=False):
+            finding = AlternativeFinding.EXCLUDED if points_to_claim[pair] else AlternativeFinding.FAVOURED
+            if p_values[pair] > self._alpha:
+                finding = AlternativeFinding.UNDECIDED
+            tested.append(Alternative(id=version.id, finding=finding, p_value=p_values[pair]))
+        return tested + untested[len(tested) :]
 
-def _pooled(manifest: AuditManifest, claims: Sequence[ClaimResult], groups: Sequence[Evidence]) -> Pooled:
-    held_out = {evidence.numbers: evidence.group.held_out for evidence in groups}
-    of_alternatives = alternative_rates([evidence.held_out_alternatives() for evidence in groups])
-    of_verbatim = verbatim_rates([evidence.held_out_verbatim() for evidence in groups])
-    of_verdicts = pooled(held_out, _clusters(manifest, claims), manifest.arms)
-    return of_verdicts.model_copy(update={"alternatives": of_alternatives, **of_verbatim})
+    def _claim(self, claim: StoredClaim) -> ClaimResult:
+        fields: dict[str, Any] = self._manifest.shown(claim)
+        fields["alternatives"] = [Alternative(id=relative["id"]) for relative in fields["relatives"]]
+        words, alpha = self._task.wording, self._alpha
 
+        def abstention(reason: str) -> ClaimResult:
+            return ClaimResult(**wording.abstention(wording.Subject.of(words, claim.noun), reason)._asdict(), **fields)
 
-def conclude(
-    folder: RunFolder,
-    manifest: AuditManifest,
-    alpha: float,
-    fits: Sequence[RecipeFit],
-    groups: Sequence[Evidence],
-    access: Access,
-) -> AuditResult:
-    judge, claims = _Judge(manifest, alpha, fits), []
-    for claim in manifest.claims:
-        claims.append(judge.result(claim, next((group for group in groups if claim.target in group.numbers), None)))
-    if alpha != manifest.alpha:
-        changed = f"The audit was planned at α = {manifest.alpha:g}. This report was made from it later, at {alpha:g}."
-        judge.warnings["alpha-changed"] = changed
-    of_full_design = blind_spots(task_named(manifest.task).wording, pair_arm=manifest.pair_arm)
-    placed = {number for block in manifest.blocks for number in block.targets}
-    return AuditResult(
-        task=manifest.task,
-        access=access,
-        alpha=alpha,
-        shadows=sum(map(len, manifest.shadows)),
-        short_shadows=manifest.short_shadows,
-        warnings=(*(Notice(kind=kind, message=text) for kind, text in judge.warnings.items()), *manifest.warnings),
-        claims=_with_holm(claims),
-        arms={arm.value: arm.description for arm in manifest.arms},
-        blind_spots=WITH_SHORT_SHADOWS if manifest.short_shadows else of_full_design,
-        pooled=_pooled(manifest, claims, groups) if groups else None,
-        recipes=tuple(fits),
-        stated=manifest.stated,
-        sizes={
-            "decoys": len(placed - {claim.target for claim in manifest.claims}),
-            "controls": len(manifest.controls),
-            "members": len(manifest.members),
-            "background": manifest.background,
-            "purged": manifest.purged,
-        },
-        seed=manifest.seed,
-        search=manifest.search,
-        exhibits=manifest.exhibits,
-        versions=manifest.versions,
-        manifest_sha256=file_sha256(folder.manifest_path),
-    )
+        group = next((group for group in self._groups if claim.target in group.layout.numbers), None)
+        if claim.target is None or group is None:
+            return abstention(claim.untested if claim.target is None else self._too_few_shadows)
+        place = group.layout.numbers.index(claim.target)
+        if reason := self._reason_to_abstain(group, place):
+            fields["evidence"] = ClaimEvidence(**details(self._stored, group, claim, alpha, verbatim=0))
+            return abstention(reason)
+
+        verbatim = float(self._bounds[group].of_model[place]) if group in self._bounds else 0
+        evidence = ClaimEvidence(
+            **self._tests(claim, group, place), **details(self._stored, group, claim, alpha, verbatim)
+        )
+        subject = wording.Subject.of(words, claim.noun, evidence)
+        advice = [self._too_few_shadows] if "few-shadows" in self._warnings else []
+        may_attribute = bool(self._pooled and self._pooled.tells_records_from_relatives)
+        ruling = wording.rule(subject, claim.copies, claim.twins, evidence, alpha, advice, may_attribute=may_attribute)
+        fields["alternatives"] = self._alternatives(group, place, fields["alternatives"])
+        is_exact_tested = may_attribute and ruling.verdict is not Verdict.ABSTAIN
+        return ClaimResult(
+            **ruling._asdict(),
+            **fields,
+            p_value=max(evidence.p_values.values()) if is_exact_tested else None,
+            exposure=Exposure(found=ruling.verdict.exposed, p_value=evidence.p_values["H00"]),
+            verbatim_at_least=verbatim or None,
+            evidence=evidence,
+        )
+
+    def _collection(self, claims: Sequence[ClaimResult]) -> Collection:
+        """Many works together show a slight lift, so any difference that the guesser sees could explain it."""
+        exposures = {
+            one.target: claim.exposure.p_value for one, claim in zip(self._manifest.claims, claims, strict=True)
+        }
+        works = [target for target in self._null_sizes if self._manifest.clusters[target] == target]
+        if not works or "controls-unlike-claims" in self._warnings:
+            return Collection()
+        controls = min(self._null_sizes[target] for target in works)
+        return collection(np.array([exposures[target] for target in works]), controls, self._alpha)
+
+    def _control_check(self) -> ControlCheck | None:
+        if not self._guess:
+            return None
+        return ControlCheck(
+            guesser_auc=self._guess.auc,
+            guesser_p_value=self._guess.p_value,
+            told_apart=self._guess.tells_apart,
+            claim_tokens=self._guess.claim_tokens,
+            control_tokens=self._guess.control_tokens,
+        )
+
+    def result(self, access: Access, manifest_sha256: str) -> AuditResult:
+        manifest = self._manifest
+        claims = with_adjusted_p_values(list(map(self._claim, manifest.claims)))
+        placed = {number for block in manifest.blocks for number in block.targets}
+        with_shadows = blind_spots(self._task.wording, pair_arm=manifest.pair_arm)
+        return AuditResult(
+            task=manifest.task,
+            access=access,
+            alpha=self._alpha,
+            shadows=sum(map(len, manifest.shadows)) if manifest.rests_on_shadows else 0,
+            collection=self._collection(claims),
+            controls=self._control_check(),
+            assumptions=tuple(self._assumptions),
+            warnings=(*(Notice(kind=kind, message=text) for kind, text in self._warnings.items()), *manifest.warnings),
+            claims=claims,
+            arms={arm.value: arm.description for arm in manifest.arms},
+            blind_spots=with_shadows if manifest.rests_on_shadows else WITHOUT_SHADOWS,
+            pooled=self._pooled,
+            recipes=tuple(self._fits),
+            stated=manifest.stated,
+            sizes={
+                "decoys": len(placed.difference(manifest.claimed)),
+                "controls": len(manifest.control_works),
+                "members": len(manifest.members),
+                "background": manifest.background,
+                "purged": manifest.purged,
+            },
+            seed=manifest.seed,
+            search=manifest.search,
+            exhibits=manifest.exhibits,
+            versions=manifest.versions,
+            manifest_sha256=manifest_sha256,
+        )

@@ -1,15 +1,15 @@
 """The one audit: from its inputs to a plan, and from the plan to stored observations."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fourworld._audit.claims.citation import cited_search
-from fourworld._audit.claims.search import ROUNDS, search
-from fourworld._audit.design.budget import Budget
+from fourworld._audit.claims.matching import ROUNDS, matched_recipes
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Block
-from fourworld._audit.design.short import FEWEST_SHADOWS, Allowance, ShortShadows, Spending, shortened
+from fourworld._audit.design.sizes import BLOCKS, ShadowCount
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.pairing import check_imitation
 from fourworld._audit.observers import observer_for
@@ -17,7 +17,7 @@ from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.runs.runner import Runner
-from fourworld._audit.tasks import Task, choose_task
+from fourworld._audit.tasks import choose_task
 from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256
 from fourworld._families.records import Fields
@@ -32,14 +32,16 @@ from fourworld._shadows.settings import SettingsSource
 
 QUERIES = "queries.json"
 SEARCHED = "The recipe was not stated in full. Its learning rate was matched to the model on the controls."
-RATE_ASSUMED = "The recipe states no learning rate, and --budget pays for no search. The default was assumed."
-MEMBERS_UNUSED = "No known member could be used: each is too short, or is a copy or relative of a claim."
+MEMBERS_UNUSED = (
+    "No known member was used. One must be long enough and no relative of a claim, and serves only shadows."
+)
+OVER_BUDGET = "The full design takes {} fine-tunes or more, and --budget is {:g}. So no shadow was trained."
 
 
 @dataclass(frozen=True)
 class Request:
     task: str  # perhaps "auto"
-    files: Mapping[str, RecordSource]  # "claims", "corpus", and perhaps "siblings", "controls" and "members"
+    files: Mapping[str, RecordSource]  # "claims", and perhaps "corpus", "siblings", "controls" and "members"
     base: str
     model: str | None
     observations: str | None
@@ -56,77 +58,74 @@ class Request:
     objects: Mapping[str, Any] = field(default_factory=dict)  # by name, a base or a model that was given in memory
 
 
-def _allowance(request: Request, task: Task, recipes: Sequence[Training]) -> Allowance | None:
-    if request.budget is None:
-        return None
-    if not task.short_evidence:
-        raise InputError(f"--budget is for causal language models, and the task is {task.name}. Use --shadows.")
-    if len(recipes) > 1:
-        raise InputError(
-            f"{request.recipe}: --budget is a multiple of one fine-tune, and the lists make {len(recipes)} recipes. "
-            "Keep one value of each list: the cheapest cannot overspend."
-        )
-    return Allowance(request.budget, request.shadows)
-
-
 class Audit:
     def __init__(self, request: Request) -> None:
         """Reads and checks every input, and trains nothing."""
         self.request, self._observer = request, observer_for(request.model, request.observations)
-        checkpoint = self._observer.checkpoint if self._observer else None
-        self.task = task = choose_task(request.task, checkpoint, request.files["claims"])
+        self._checkpoint = self._observer.checkpoint if self._observer else None
+        self.task = task = choose_task(request.task, self._checkpoint, request.files["claims"])
         if self._observer:
             self._observer.check_task(task.name)
-        stated = read_recipes(request.recipe, task.recipe) if request.recipe else [task.recipe()]
-        self._stated = tuple(sorted(stated[0].model_fields_set))
-        not_imitated = check_imitation(checkpoint, stated)
+        self._given_recipes = read_recipes(request.recipe, task.recipe) if request.recipe else [task.recipe()]
+        self._stated = tuple(sorted(self._given_recipes[0].model_fields_set))
+
+        budget = math.inf if request.budget is None else request.budget
+        has_shadows = request.shadows != 0 and "corpus" in request.files
+        fine_tunes = request.shadows or BLOCK_SHADOWS * BLOCKS  # the fewest, until there is a plan
+        if has_shadows and fine_tunes <= budget:
+            self._make_plan(has_shadows=True)
+            fine_tunes = self.fine_tunes
+        if not has_shadows or fine_tunes > budget:
+            self._make_plan(has_shadows=False)
+        if has_shadows and fine_tunes > budget:
+            self.notices.append(Notice(kind="over-budget", message=OVER_BUDGET.format(fine_tunes, budget)))
+
+    def _make_plan(self, *, has_shadows: bool) -> None:
+        request, task, stated = self.request, self.task, self._given_recipes
+        if not (has_shadows or task.modality.READS_BASE):
+            raise InputError(
+                f"An audit of the task {task.name} needs shadows. Give --corpus, and neither --shadows 0 nor a "
+                "--budget that is less than the shadows."
+            )
+        not_imitated = check_imitation(self._checkpoint, stated) if has_shadows else []
         inputs = Inputs(
             task.name,
             request.files,
             request.base,
-            checkpoint,
-            stated,
+            self._checkpoint,
+            stated if has_shadows else stated[:1],  # all of them read a record alike
             request.fields,
             request.trust,
             request.outputs_only or bool(self._observer and not self._observer.reads_weights),
             request.objects,
-            allowance=_allowance(request, task, stated),
+            has_shadows=has_shadows,
         )
         with noting() as skipped:
             self._cited = None
             if request.search:
                 self._cited = cited_search(request.search, request.files["claims"], request.fields)
             self.modality = task.modality(inputs)
-            self.plan = plan = self.modality.plan(request.seed)
-        if self._observer and self._observer.answered:
-            plan.narrow_to(self._observer.answered)
+            self.plan = plan = self.modality.plan(request.seed, request.alpha)
         self._exhibits = (*self.modality.exhibits, *file_exhibits("recipe", request.recipe))
         self.notices = [*plan.notices, *self.modality.notices, *not_imitated, *Notice.of_skipped(skipped)]
         if "members" in request.files and not plan.members:
             self.notices.append(Notice(kind="members-unused", message=MEMBERS_UNUSED))
 
-        self.recipes: list[Training] = self.modality.recipes  # of the shadows
-        self.is_searched = task.recipe.is_searched(self._stated)
-        self.short_shadows: ShortShadows | None = None
-        if self.modality.spending:
-            self._shorten(self.modality.spending)
-        else:
-            self._widen_for_search()
-            self.budget = Budget.of(plan, len(self.recipes), request.alpha, request.shadows, searched=self.is_searched)
-        self.probes = ROUNDS * len(self.recipes) if self.is_searched else 0  # shadows that the search may train
-
-    def _widen_for_search(self) -> None:
-        if self.is_searched and not {"epochs", "max_steps"} & set(self._stated):
-            lengths = [{"epochs": epochs} for epochs in self.task.recipe.SEARCHED_EPOCHS]
+        self.recipes: list[Training] = self.modality.recipes
+        self.is_matched = has_shadows and task.recipe.is_searched(self._stated)
+        if self.is_matched and not {"epochs", "max_steps"} & set(self._stated):
+            lengths = [{"epochs": epochs} for epochs in task.recipe.SEARCHED_EPOCHS]
             self.recipes = [recipe.model_copy(update=length) for recipe in self.recipes for length in lengths]
+        self.count = ShadowCount()
+        if has_shadows:
+            self.count = ShadowCount.of(
+                plan, len(self.recipes), request.alpha, request.shadows, matched=self.is_matched
+            )
 
-    def _shorten(self, spending: Spending) -> None:
-        """A search would spend the budget, and could only match full shadows to the model."""
-        if self.is_searched:
-            self.notices.append(Notice(kind="recipe-assumed", message=RATE_ASSUMED))
-        self.is_searched, self.short_shadows = False, spending.design
-        self.recipes = [shortened(self.recipes[0], spending.design.shadow_size)]
-        self.budget = Budget(spending.shadows, needed=FEWEST_SHADOWS * len(self.plan.groups), recipes=1)
+    @property
+    def fine_tunes(self) -> int:
+        """The shadows, and at most so many more that matching a recipe may train."""
+        return self.count.shadows + (ROUNDS * len(self.recipes) if self.is_matched else 0)
 
     @property
     def access_notes(self) -> list[str]:
@@ -139,7 +138,7 @@ class Audit:
         return distinct([executor.settle(recipe) for recipe in self.recipes])
 
     def _blocks(self, recipes: Sequence[Training]) -> list[tuple[Block, list[Shadow[Any]]]]:
-        return [self.plan.block(index, recipes) for index in range(self.budget.shadows // BLOCK_SHADOWS)]
+        return [self.plan.block(index, recipes) for index in range(self.count.shadows // BLOCK_SHADOWS)]
 
     def _planned(self, blocks: Iterable[Block]) -> dict[str, Any]:
         """The manifest's fields that are fixed before the model is seen."""
@@ -155,14 +154,13 @@ class Audit:
             "background": len(self.plan.background),
             "purged": self.plan.purged,
             "blocks": tuple(blocks),
-            "shadows_needed": self.budget.needed,
-            "short_shadows": self.short_shadows,
+            "shadows_needed": self.count.needed,
         }
 
     def plan_sha256(self, executor: Executor) -> str:
-        """That of the manifest which `run` will give. The blocks depend only on how many recipes a search keeps."""
-        recipes = self._settled(executor)[: self.budget.recipes]
-        blocks = (self.plan.placements(index, recipes) for index in range(self.budget.shadows // BLOCK_SHADOWS))
+        """That of the manifest which `run` will give. The blocks depend only on how many recipes are kept."""
+        recipes = self._settled(executor)[: self.count.recipes]
+        blocks = (self.plan.placements(index, recipes) for index in range(self.count.shadows // BLOCK_SHADOWS))
         return self.modality.MANIFEST.hash_of_plan(**self._planned(blocks))
 
     def run(self, folder: RunFolder, runner: Runner) -> AuditManifest:
@@ -176,9 +174,9 @@ class Audit:
         self.publish_queries(folder)
 
         warnings = [*self.notices, *model.notices]
-        if self.is_searched:
-            kind = self.task.evidence_for(answers)
-            recipes = search(plan, kind, source, recipes, (answers, base_answers), runner)[: self.budget.recipes]
+        if self.is_matched:
+            outputs, both = self.task.signals[0], (answers, base_answers)
+            recipes = matched_recipes(plan, outputs, source, recipes, both, runner)[: self.count.recipes]
             warnings.insert(0, Notice(kind="recipe-searched", message=SEARCHED))
         blocks, asked, jobs = self._blocks(recipes), plan.asked_of_shadows_like(answers), []
         for block, shadows in blocks:

@@ -1,5 +1,6 @@
 """The audit as one call."""
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,8 +9,7 @@ from typing import Any
 from fourworld._audit.claims.analysis import analyse
 from fourworld._audit.claims.preview import preview
 from fourworld._audit.claims.run import Audit, Request
-from fourworld._audit.design.budget import check_shadows
-from fourworld._audit.design.short import check_budget
+from fourworld._audit.design.sizes import check_shadows
 from fourworld._audit.findings.results import AuditResult
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.preview import Preview
@@ -29,8 +29,8 @@ def audit(
     *,
     claims: Records,
     base: str | Path | Classifier,
-    corpus: Records,
     out: str | Path,
+    corpus: Records | None = None,
     model: str | Path | Classifier | None = None,
     observations: str | Path | None = None,
     recipe: str | Path | Mapping[str, Any] | None = None,
@@ -73,8 +73,8 @@ def plan_audit(
     *,
     claims: Records,
     base: str | Path | Classifier,
-    corpus: Records,
     out: str | Path,
+    corpus: Records | None = None,
     model: str | Path | Classifier | None = None,
     recipe: str | Path | Mapping[str, Any] | None = None,
     shadows: int | None = None,
@@ -116,11 +116,14 @@ def _prepare(given: Mapping[str, Any]) -> Audit:
     """From the arguments of `audit`."""
     check_alpha(given["alpha"])
     check_shadows(given["shadows"])
-    check_budget(given["budget"])
+    if given["budget"] is not None and not 0 <= given["budget"] < math.inf:
+        raise InputError(f"--budget is {given['budget']:g}. Give the number of fine-tunes that you can pay for.")
+    if given["corpus"] is None and (given["shadows"] or given["controls"] is None):
+        raise InputError("Give --corpus, from which shadows are trained. Or give --controls, for an audit without any.")
     if given["seed"] < 0:
         raise InputError(f"--seed is {given['seed']}. Give 0 or more.")
     roles = ("claims", "corpus", "siblings", "controls", "members")
-    files = {role: record_source(given[role], role) for role in roles if given[role] is not None or role in roles[:2]}
+    files = {role: record_source(given[role], role) for role in roles if given[role] is not None or role == "claims"}
     recipe = settings_source(given["recipe"], "recipe") if given["recipe"] else None
     RunFolder(Path(given["out"])).check_writable("audit", on_disk(*files.values(), recipe, given["observations"]))
     base, model, objects = named_models(given["base"], given["model"])

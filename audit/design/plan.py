@@ -15,10 +15,9 @@ from fourworld._shadows.design import Exposure, Shadow, T, block_shadows, draw_w
 from fourworld._shadows.observations import Arrays, QuerySet
 from fourworld._shadows.recipe import Training
 
-CONTROLS = 48
-MIN_CONTROLS, MAX_CONTROLS = 12, 256
+MAX_CONTROLS = 256  # that every shadow is asked about, unless α needs more
 MAX_MEMBERS = 16
-MIN_BLOCKS = 4  # under each recipe: one is held out, one left out of the null, and a variance takes two
+MIN_BLOCKS = 4  # under each recipe: one is held out, and the others give a mean and a variance
 
 Place = tuple[int, int]  # a query's number, and the label that a classifier is scored on there
 
@@ -78,7 +77,7 @@ class Plan(ABC, Generic[T]):
     seed: int
     targets: list[Target[T]]  # the claims', then decoys
     claimed: int  # how many are the claims'
-    groups: list[list[int]]  # the targets that share shadows
+    groups: list[list[int]]  # the targets that share shadows; none in a plan without any
     controls: list[T]
     members: list[T]  # known to have been trained on, so every shadow is too
     background: list[T]
@@ -87,9 +86,9 @@ class Plan(ABC, Generic[T]):
     asked: QuerySet[Any]  # of the model and its base
     asked_of_shadows: QuerySet[Any]
 
-    @abstractmethod
     def made_up(self, target: Target[T], rng: np.random.Generator) -> tuple[T, ...]:
-        """One relative."""
+        """One relative. Only a plan with shadows needs any."""
+        raise NotImplementedError
 
     @abstractmethod
     def ask(self, records: Sequence[T]) -> QuerySet[Any]: ...
@@ -100,9 +99,6 @@ class Plan(ABC, Generic[T]):
     @abstractmethod
     def stored(self) -> dict[str, Any]:
         """The manifest's claims, targets, controls and members."""
-
-    def narrow_to(self, answered: str) -> None:
-        """Ask no more than the query set with this key, if an earlier release asked that."""
 
     def asked_of_shadows_like(self, answers: Arrays | None) -> QuerySet[Any]:
         """Shadows give the signals that the model gave. A dry run has no answers, and assumes that it gives all."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fourworld._audit.calibrators.tails import Values, predictive_p
+from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.findings.results import Measure
 from fourworld._families.shingles import Tokens
 
-LEVEL = 0.002  # of each side of each measure
+DEVIATIONS = 3  # of the shadows, from their mean, within which a model is never outside
 # Shadows hold more near-duplicates than most training sets, which alone moves these figures by several of their
 # standard deviations. So a model is outside only if it is also this far below or above their mean, as a share of
 # the unit that `measures` gives each. Set on the development half of the blind trial.
@@ -38,11 +38,8 @@ def measures(
     results = []
     for (name, (below, above)), (values, units) in zip(TOLERANCES.items(), figures, strict=False):
         of_model, null, unit = values[0], values[1:], units[1:].mean()
-        higher, lower = predictive_p(of_model, null), predictive_p(-of_model, -null)
-        departure = of_model - null.mean()
-        is_above = higher <= LEVEL and departure > above * unit
-        is_below = lower <= LEVEL and -departure > below * unit
-        outside = bool(is_above or is_below)
+        departure, usual = of_model - null.mean(), DEVIATIONS * null.std(ddof=1)
+        outside = bool(departure > max(usual, above * unit) or -departure > max(usual, below * unit))
         results.append(
             Measure(name=name.format(what), model=of_model, low=null.min(), high=null.max(), outside=outside)
         )

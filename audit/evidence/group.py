@@ -1,52 +1,42 @@
-"""Targets that share shadows: their tests, and how those tests fare on shadows that were held out."""
+"""All the tests of the targets that share shadows, on the audited model and on each shadow in its place."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fourworld._audit.calibrators.tails import Values, predictive_p
+from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.design.arms import Arm
-from fourworld._audit.design.budget import FOLDS
+from fourworld._audit.evidence.examined import Examined, WithShadows
+from fourworld._audit.evidence.exposure import exposure_p_values
+from fourworld._audit.evidence.layout import Flags
+from fourworld._audit.evidence.ranks import p_value
+from fourworld._audit.evidence.relatives import RelativesTest
+from fourworld._audit.evidence.versions import SoleSourceTest, of_versions
 from fourworld._shadows.design import by_world
-
-Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
 class PValues:
-    """(..., targets)."""
+    """For each target, but where it says otherwise."""
 
     nothing: Values  # against H00
-    arms: dict[Arm, Values]  # 0 against an arm that is not run on the target
-    ordinary: Values  # clean-reference LiRA on the loss
-    worst_case: Values  # the same score against both H00 and H01
+    versions: Values  # (2, pairs): against "only the version", and against "only the claim"
+    arms: dict[Arm, Values]  # none without shadows
+    ordinary: Values  # of an audit that ignores relatives
+    worst_case: Values | None = None  # of its score against the nearest relative too
 
-    def flags(self, alpha: float) -> list[Flags]:
-        """Whether the audit attributes, whether it rejects H00, and whether the ordinary audit does."""
-        largest = np.max([self.nothing, *self.arms.values()], axis=0)
-        return [largest <= alpha, self.nothing <= alpha, self.ordinary <= alpha]
+    @classmethod
+    def largest(cls, each: Sequence["PValues"]) -> "PValues":
+        """Where the recipe is not known, each proposition gets the recipe under which it fares best."""
 
+        def largest(name: str) -> Values:
+            return np.max([getattr(p, name) for p in each], axis=0)
 
-@dataclass(frozen=True)
-class Shadows:
-    """The blocks of one group under one recipe. Indexing chooses blocks."""
-
-    scores: Any  # whatever the evidence reads of a model, with the leading axes (blocks, 4 shadows)
-    worlds: NDArray[np.int64]  # (blocks, 4 shadows, targets)
-    arms: NDArray[np.str_]  # (blocks, targets)
-
-    def __len__(self) -> int:
-        return len(self.worlds)
-
-    def __getitem__(self, blocks: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[blocks] for field in fields(self)))
-
-    def by_world(self, per_target: Any) -> Any:
-        return by_world(per_target, self.worlds)
+        arms = {arm: np.max([p.arms[arm] for p in each], axis=0) for arm in each[0].arms}
+        return cls(largest("nothing"), largest("versions"), arms, largest("ordinary"), largest("worst_case"))
 
 
 @dataclass(frozen=True)
@@ -59,61 +49,98 @@ class Decisions:
     arms: NDArray[np.str_]  # (blocks, targets)
 
 
-class Calibration(Protocol):
-    def test(self, scores: Any, /) -> PValues: ...
-
-
-def tail_in_blocks(observed: Values, null: Values, counted: Flags, inflation: Values | None = None) -> Values:
-    """Each target against its own blocks, of which `counted` chooses some. With under two, nothing is rejected.
-
-    `inflation` divides each departure from the null's mean, which need not be 0.
-    """
-    p = np.ones_like(observed)
-    for target in np.flatnonzero(counted.sum(axis=0) >= 2):
-        score, scores = observed[..., target], null[counted[:, target], target]
-        if inflation is not None:
-            score = scores.mean() + (score - scores.mean()) / inflation[..., target]
-        p[..., target] = predictive_p(score, scores)
-    return p
-
-
 class Group:
-    def __init__(self, shadows: Sequence[Any], fit: Callable[[Any], Any], alpha: float, arms: Sequence[Arm]) -> None:
-        """`shadows` holds one entry for each recipe that the controls allow, and `fit` makes a `Calibration` of one."""
-        self.shadows, self._fit, self.alpha, self.arms = shadows, fit, alpha, arms
-        self.calibrations = list(map(fit, shadows))
-        self.barred: dict[Arm, Flags] = {}  # by arm, the targets whose p-value against it is 1
+    """Without shadows, all claims are one group."""
 
-    def test(self, scores: Any, calibrations: Sequence[Calibration] = ()) -> PValues:
-        """Where the recipe is not known, each proposition gets the recipe under which it fares best."""
-        each = [calibration.test(scores) for calibration in calibrations or self.calibrations]
-        arms = {arm: np.max([p.arms[arm] for p in each], axis=0) for arm in self.arms}
-        return PValues(
-            nothing=np.max([p.nothing for p in each], axis=0),
-            arms={arm: np.maximum(p, self.barred.get(arm, 0)) for arm, p in arms.items()},
-            ordinary=np.max([p.ordinary for p in each], axis=0),
-            worst_case=np.max([p.worst_case for p in each], axis=0),
+    def __init__(self, model: Examined) -> None:
+        self.model, self.layout = model, model.layout
+        self.sources = of_versions(self.layout) if self.layout.manifest.versions_asked else ([], [])
+        self.pair_targets = np.array([source.target for source in self.sources[0]], int)
+
+    def _version_p_values(self, models: Sequence[Examined]) -> list[Values]:
+        """Of models that have the same shadows."""
+        tests = [SoleSourceTest(sources, models[0].shadows) for sources in self.sources]
+        return [np.array([test.p_values(model) for test in tests]) for model in models]
+
+    @cached_property
+    def p_values(self) -> PValues:
+        gains = self.layout.means(self.model.readings.outputs)
+        ordinary = p_value(gains[: len(self.layout.targets)], [gains[self.layout.first_control :]])
+        return PValues(exposure_p_values(self.model), *self._version_p_values([self.model]), {}, ordinary)
+
+    def version_findings(self, model: Examined, p: PValues) -> tuple[Flags, Values]:
+        """For each pair: whether the evidence points to the claim, and the p-value of the finding that it points to.
+
+        Where both texts left a trace, the stronger counts. Nothing is found unless "nothing related" is rejected too.
+        """
+        scores = np.array([[source.score(model.readings.lifts) for source in sources] for sources in self.sources])
+        against_version, against_claim = p.versions
+        points_to_claim = np.where(
+            against_version == against_claim, scores[0] > scores[1], against_version < against_claim
+        )
+        return points_to_claim, np.maximum(p.versions.min(axis=0), p.nothing[self.pair_targets])
+
+    @cached_property
+    def model_version_findings(self) -> tuple[Flags, Values]:
+        return self.version_findings(self.model, self.p_values)
+
+
+class ShadowGroup(Group):
+    """P-values take every recipe that the controls allow, and description only the first."""
+
+    def __init__(self, recipes: Sequence[WithShadows], kind: type[RelativesTest]) -> None:
+        super().__init__(recipes[0].model)
+        self.recipes, self._kind = recipes, kind
+        tests = [kind(recipe.shadows) for recipe in recipes]
+        self.test, self.scores = tests[0], tests[0].scores(self.model.readings)
+        resolutions = [measured for test in tests if (measured := test.resolutions()) is not None]
+        self.resolutions = np.max(resolutions, axis=0) if resolutions else None
+        self._barred = {} if self.resolutions is None else self.test.barred(self.resolutions)
+
+    def _tested(self, models: Sequence[Examined]) -> list[PValues]:
+        """Of models that have the same shadows."""
+        assert models[0].shadows
+        test, tested = self._kind(models[0].shadows), []
+        for model, versions in zip(models, self._version_p_values(models), strict=True):
+            scores = test.scores(model.readings)
+            against = test.p_values(model, scores)
+            arms = {arm: np.maximum(against[arm], self._barred.get(arm, 0)) for arm in self.layout.manifest.arms}
+            tested.append(PValues(exposure_p_values(model), versions, arms, *test.other_methods(scores)))
+        return tested
+
+    @cached_property
+    def p_values(self) -> PValues:
+        return PValues.largest([p for recipe in self.recipes for p in self._tested([recipe.model])])
+
+    @cached_property
+    def _held_out(self) -> list[tuple[Examined, PValues]]:
+        """Each shadow, under its own recipe."""
+        blocks = (recipe.held_out(block) for recipe in self.recipes for block in range(len(recipe.shadows)))
+        return [pair for models in blocks for pair in zip(models, self._tested(models), strict=True)]
+
+    def _by_world(self, flags: Sequence[Flags], targets: np.ndarray | slice = slice(None)) -> Flags:
+        worlds = np.concatenate([recipe.worlds for recipe in self.recipes])[..., targets]
+        return by_world(np.reshape(flags, worlds.shape), worlds)  # type: ignore[return-value]
+
+    def held_out(self, alpha: float) -> Decisions:
+        each = [p for _, p in self._held_out]
+        return Decisions(
+            attribute=self._by_world([np.max([p.nothing, *p.arms.values()], axis=0) <= alpha for p in each]),
+            exposure=self._by_world([p.nothing <= alpha for p in each]),
+            ordinary=self._by_world([p.ordinary <= alpha for p in each]),
+            arms=np.concatenate([recipe.shadows.arms for recipe in self.recipes]),
         )
 
-    @cached_property
-    def _folds(self) -> list[NDArray[np.int64]]:
-        """For each recipe, the fold of each block."""
-        count = min(FOLDS, *map(len, self.shadows))
-        return [np.arange(len(shadows)) * count // len(shadows) for shadows in self.shadows]
-
-    @property
-    def recipe_order(self) -> NDArray[np.int64]:
-        """`held_out` has its blocks fold after fold. This index puts them recipe after recipe."""
-        return np.concatenate(self._folds).argsort(kind="stable").argsort()
-
-    @cached_property
-    def held_out(self) -> Decisions:
-        """Each shadow is audited as the model is, by a calibration on the other folds."""
-        parts = []
-        for fold in np.unique(self._folds[0]):
-            held = [(shadows, folds == fold) for shadows, folds in zip(self.shadows, self._folds, strict=True)]
-            calibrations = [self._fit(shadows[~in_fold]) for shadows, in_fold in held]
-            for judged in (shadows[in_fold] for shadows, in_fold in held):
-                flags = self.test(judged.scores, calibrations).flags(self.alpha)
-                parts.append((*map(judged.by_world, flags), judged.arms))
-        return Decisions(*map(np.concatenate, zip(*parts, strict=True)))
+    def held_out_versions(self, alpha: float) -> dict[str, dict[str, list[bool]]]:
+        """By finding, its decisions on the shadows that held only the version (H01), and only the claim (H10)."""
+        findings = [self.version_findings(*pair) for pair in self._held_out]
+        is_found = self._by_world([p <= alpha for _, p in findings], self.pair_targets)
+        points_to_claim = self._by_world([flags for flags, _ in findings], self.pair_targets)
+        decisions: dict[str, dict[str, list[bool]]] = {}
+        for finding, flags in (("excluded", is_found & points_to_claim), ("favoured", is_found & ~points_to_claim)):
+            for sources in self.sources:
+                for pair, source in enumerate(sources):
+                    is_true = np.concatenate([source.is_true(recipe.shadows) for recipe in self.recipes])
+                    of_world = decisions.setdefault(finding, {}).setdefault(source.world.name, [])
+                    of_world += flags[is_true, source.world, pair].tolist()
+        return decisions

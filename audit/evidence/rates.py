@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fourworld._audit.design.arms import Arm
-from fourworld._audit.evidence.group import Decisions, Flags, PValues
-from fourworld._audit.findings.results import Comparison, Pooled, Proposition, Rates
+from fourworld._audit.evidence.group import Decisions
+from fourworld._audit.evidence.layout import Flags
+from fourworld._audit.findings.results import Pooled, Proposition, Rates
 from fourworld._audit.metrics.bootstrap import Rate, Resamples, exact_interval, lr_plus, rate
 from fourworld._shadows.design import World
 
@@ -29,23 +30,16 @@ def _weakest_arm(decisions: Decisions, resamples: Resamples, arms: Sequence[Arm]
     return max(by_arm.items(), key=lambda item: (item[1].value, item[1].high), default=None)
 
 
-def common_evidence(
-    p: PValues, held_out: Decisions, place: int, alpha: float, *, arms: Sequence[Arm], has_twin: bool
-) -> dict[str, Any]:
-    """The fields of one target's `ClaimEvidence` that are the same for every task. `arms` are those run on it."""
-    p_values = {"H00": p.nothing[place]} | {arm.value: p.arms[arm][place] for arm in arms}
-    if has_twin:  # a relative that what was tested cannot tell from the claim
-        p_values[Arm.KNOWN.value] = 1.0
+def of_target(held_out: Decisions, place: int, arms: Sequence[Arm]) -> dict[str, Any]:
+    """The fields of a claim's evidence that are counted on its own shadows. It is tested against `arms`."""
     decisions = Decisions(*(values[..., [place]] for values in vars(held_out).values()))
     resamples = Resamples.draw(len(decisions.arms), [0])
-    evidence: dict[str, Any] = {"p_values": p_values, "rates": rates(decisions, resamples), "lr_plus": None}
-    for name, other in (("ordinary", p.ordinary), ("worst_case", p.worst_case)):
-        evidence[name] = Comparison(flagged=bool(other[place] <= alpha), p_value=other[place])
+    fields: dict[str, Any] = {"rates": rates(decisions, resamples)}
     if weakest := _weakest_arm(decisions, resamples, arms):
-        evidence["weakest_arm"], evidence["rates"].attribute["H01"] = weakest
+        fields["weakest_arm"], fields["rates"].attribute["H01"] = weakest
         attributed, of_arm = decisions.attribute, decisions.arms == weakest[0]
-        evidence["lr_plus"] = lr_plus(attributed[:, World.H10], attributed[:, World.H01], resamples, of_arm)
-    return evidence
+        fields["lr_plus"] = lr_plus(attributed[:, World.H10], attributed[:, World.H01], resamples, of_arm)
+    return fields
 
 
 def pooled(groups: Mapping[tuple[int, ...], Decisions], clusters: np.ndarray, tested: Sequence[Arm]) -> Pooled:
@@ -88,13 +82,13 @@ def _exact_rate(flagged: Sequence[bool]) -> Rate:
     return Rate(value=k / n, low=low, high=high, k=k, n=n)
 
 
-def alternative_rates(groups: Sequence[Mapping[str, Mapping[World, Flags]]]) -> dict[str, dict[str, Rate]]:
+def alternative_rates(groups: Sequence[Mapping[str, Mapping[str, list[bool]]]]) -> dict[str, dict[str, Rate]]:
     """Over every pair of a claim and a version. Each decision is taken as independent."""
     flags: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for group in groups:
         for finding, by_world in group.items():
             for world, decisions in by_world.items():
-                flags[finding][world.name] += decisions.tolist()
+                flags[finding][world] += decisions
     return {
         finding: {world: _exact_rate(flagged) for world, flagged in by_world.items() if flagged}
         for finding, by_world in flags.items()
@@ -102,7 +96,7 @@ def alternative_rates(groups: Sequence[Mapping[str, Mapping[World, Flags]]]) -> 
 
 
 def verbatim_rates(groups: Sequence[tuple[list[bool], list[float]]]) -> dict[str, Any]:
-    """The fields of `Pooled`, from each group's `held_out_verbatim`. Each decision is taken as independent."""
+    """The fields of `Pooled`, from each group's held-out bounds. Each decision is taken as independent."""
     too_high = [flag for flags, _ in groups for flag in flags]
     bounds = [bound for _, of_group in groups for bound in of_group]
     return {"verbatim_too_high": _exact_rate(too_high), "verbatim_median": float(np.median(bounds))} if bounds else {}

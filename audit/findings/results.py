@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
-from fourworld._audit.design.short import ShortShadows
 from fourworld._audit.findings.notebook import summary_html
 from fourworld._audit.findings.text import percent
 from fourworld._audit.findings.verdict import Verdict
@@ -19,6 +18,7 @@ from fourworld._shadows.recipe import Training
 from fourworld._shadows.tasks import TaskName
 
 Access = Literal["outputs", "weights"]  # what the evidence was read from
+LEAST_SUPPORT = 2  # the likelihood ratio at which "weak support" begins, on the ENFSI guideline's example scale
 Thumbnail = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]+$")]  # a PNG file, in base64
 
 
@@ -65,7 +65,7 @@ class Distribution(Frozen):
     """One statistic in the claim's shadows, by world, and in the audited model."""
 
     model: float
-    worlds: dict[str, tuple[float, ...]]
+    worlds: dict[str, tuple[float, ...]]  # without shadows there is one row, of the controls
 
     @classmethod
     def of(cls, model: Values, null: Values, place: int) -> Self:
@@ -89,7 +89,7 @@ class Rival(Frozen):
     claimed_probability: float
 
 
-class Comparison(Frozen):
+class OtherMethod(Frozen):
     """What another method would have said. It decides nothing."""
 
     flagged: bool
@@ -105,23 +105,19 @@ class Rates(Frozen):
 
 
 class ClaimEvidence(Frozen):
-    p_values: dict[str, float]  # against "H00" and each arm
+    p_values: dict[str, float] = Field(default_factory=dict)  # against "H00" and each arm that was tested
     resolution_tokens: int | None = None
     novel_tokens: int | None = None  # that no known relative has
-    ordinary: Comparison
-    worst_case: Comparison
+    ordinary: OtherMethod
+    worst_case: OtherMethod | None = None
     lira: dict[str, float] = Field(default_factory=dict)  # the log likelihood ratio of the loss, by mode
-    rates: Rates  # `attribute` in H01 is that of the weakest arm
+    rates: Rates | None = None  # `attribute` in H01 is that of the weakest arm
     weakest_arm: str | None = None
-    lr_plus: Estimate | None  # against that arm
+    lr_plus: Estimate | None = None  # against that arm
     rexact: Estimate | None = None
     distributions: dict[str, Distribution] = Field(default_factory=dict)
     tokens: tuple[Token, ...] = ()
     rivals: tuple[Rival, ...] = ()
-
-    def with_no_passage_supported(self) -> Self:
-        tokens = tuple(token.model_copy(update={"supported": False}) for token in self.tokens)
-        return self.model_copy(update={"tokens": tokens})
 
 
 class Exposure(Frozen):
@@ -130,6 +126,26 @@ class Exposure(Frozen):
     found: bool = False
     p_value: float | None = None  # against "nothing related"
     holm_p_value: float | None = None
+    q_value: float | None = None  # the least false-discovery rate of a list of traces that holds this claim
+
+
+class Collection(Frozen):
+    """Was any of the claims trained on, itself or through a relative? Claims that are relatives are one work."""
+
+    found: bool = False
+    p_value: float | None = None  # none where it could not be tested
+    at_least: int | None = None  # a lower confidence bound on the number of works that were
+    works: int = 0  # that were tested
+
+
+class ControlCheck(Frozen):
+    """How far the controls are like the claims, judged without the model."""
+
+    guesser_auc: float  # 0.5 where words tell nothing
+    guesser_p_value: float
+    told_apart: bool
+    claim_tokens: int  # the median
+    control_tokens: int
 
 
 class AlternativeFinding(StrEnum):
@@ -197,6 +213,12 @@ class Pooled(Frozen):
     verbatim_too_high: Rate | None = None  # bounds above the covered share, where only made-up relatives were in
     verbatim_median: float | None = None  # the bound, where the record alone was in
 
+    @property
+    def tells_records_from_relatives(self) -> bool:
+        """Whether `attribute` is evidence against every proposition that it is tested against."""
+        ratios = [proposition.lr_plus for proposition in self.propositions if proposition.tested]
+        return all(ratio is not None and ratio.low >= LEAST_SUPPORT for ratio in ratios)
+
 
 class AuditResult(Frozen):
     format: Literal[1] = 1
@@ -205,12 +227,14 @@ class AuditResult(Frozen):
     access: Access = "outputs"
     alpha: float
     shadows: int
-    short_shadows: ShortShadows | None = Field(default=None, exclude_if=is_absent)  # under --budget
+    collection: Collection
+    controls: ControlCheck | None  # of texts
+    assumptions: tuple[str, ...]  # of each null that a trace was ranked in
     warnings: tuple[Notice, ...]
     claims: tuple[ClaimResult, ...]
     arms: dict[str, str]  # that `attribute` is conditional on, with descriptions
     blind_spots: tuple[str, ...]
-    pooled: Pooled | None
+    pooled: Pooled | None  # none where no shadows stand for the model
     recipes: tuple[RecipeFit, ...]
     stated: tuple[str, ...]  # the recipe's keys that the user gave; the others are assumed
     sizes: dict[str, int]  # of decoys, controls, members, background and purged records

@@ -23,13 +23,11 @@ OF_CAUSAL_LMS = (
     "holds no long run of it, so the share that was trained on word for word may be stated too high.",
     _PRETRAINING,
 )
-WITH_SHORT_SHADOWS = (
-    "Relatives that nobody has named. This design cannot exclude them, so it attributes no text, and states no "
-    "share that was trained on word for word.",
-    "A claim whose author or subject the training set holds much of, and the controls do not. Those other texts lift "
-    "it above the controls. Only --controls from the claims' own source guard against that.",
-    "A wrong recipe, or a model that was altered to hide or to fake a trace. Short shadows are not meant to resemble "
-    "the model, so they are not checked against it.",
+WITHOUT_SHADOWS = (
+    "Relatives that nobody has named. Without shadows they cannot be excluded, so no text is attributed, and no share "
+    "that was trained on word for word is stated.",
+    "A difference between claims and controls that shows neither in their words nor in their length.",
+    "A model that was altered to hide or to fake a trace.",
     _SHARED_WORDING,
     _PRETRAINING,
 )

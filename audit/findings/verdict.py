@@ -18,8 +18,8 @@ class Verdict(StrEnum):
 MIN_POWER = 0.5
 
 
-def decide(*, p_nothing: float, p_relatives: float, power: float, alpha: float) -> Verdict:
-    """`p_relatives` is the largest over the arms, and `power` how often the record's shadows reject H00."""
+def decide(*, p_nothing: float, excludes_relatives: bool, power: float, alpha: float) -> Verdict:
+    """`power` is how often the record's shadows reject H00."""
     if p_nothing <= alpha:
-        return Verdict.ATTRIBUTE if p_relatives <= alpha else Verdict.RECORD_OR_RELATIVE
+        return Verdict.ATTRIBUTE if excludes_relatives else Verdict.RECORD_OR_RELATIVE
     return Verdict.NO_EVIDENCE if power >= MIN_POWER else Verdict.ABSTAIN

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from fourworld._audit.calibrators.tails import null_size
 from fourworld._audit.design.arms import Arm
 from fourworld._audit.findings.results import AlternativeFinding, ClaimEvidence
 from fourworld._audit.findings.text import p_value
@@ -13,14 +14,15 @@ UNLIKE_CONTROLS = (
     "Its words are unlike those of every control, as in another language. Training on any such text would lift it, "
     "and the controls would not show that. Give --controls and a corpus from the claim's own kind of source."
 )
-NOT_RUN = (
-    "Several or repeated relatives were not tried on so long a text. It was not learned as strongly as they teach."
+TOLD_APART = (
+    "A guesser that never sees the model tells the claims from the controls by their words, so other texts of the "
+    "claims' kind may explain a trace. Give --controls by the same authors, on the same subjects and of the same time."
 )
-NO_ATTRIBUTION = "Short shadows cannot exclude unknown relatives. Only an audit without --budget tests for those."
-POWER_UNKNOWN = (
-    "Short shadows learn a text more clearly than the model did, so they do not show how often a trace is missed. "
-    "Silence therefore means nothing."
+NO_ATTRIBUTION = "Only an audit with shadows tests for unknown relatives."
+NO_DISCRIMINATION = (
+    "This audit's own shadows do not show that its test tells a record from its relatives, so it attributes none."
 )
+POWER_UNKNOWN = "Without shadows, nothing shows how often a trace is missed. Silence therefore means nothing."
 OF_ALTERNATIVES = {
     AlternativeFinding.EXCLUDED: "Training on this version alone does not explain the model. That says nothing of "
     "versions that nobody has named, and this one may have been trained on as well.",
@@ -59,15 +61,13 @@ class Subject(NamedTuple):
     resolution: str | None
     more_power: str
     limit: str | None = None  # why no test of relatives can succeed
-    is_power_known: bool = True  # whether the shadows show how often the model would give a true claim away
-
-    def with_short_shadows(self) -> Self:
-        return self._replace(resolution=None, limit=NO_ATTRIBUTION, is_power_known=False)
 
     @classmethod
-    def of(cls, words: Wording, noun: str | None, evidence: ClaimEvidence | None) -> Self:
+    def of(cls, words: Wording, noun: str | None, evidence: ClaimEvidence | None = None) -> Self:
         subject = cls(noun or words.noun, words.stage, words.resolution, words.more_power)
-        if words.resolution or not evidence:
+        if not (evidence and evidence.rates):
+            return subject._replace(limit=NO_ATTRIBUTION)
+        if words.resolution:
             return subject
         tokens, novel = evidence.resolution_tokens, evidence.novel_tokens
         if tokens is None:
@@ -97,6 +97,10 @@ def more_shadows(needed: int, alpha: float) -> str:
     return f"There are too few shadows for the test's full power at α = {alpha:g}: --shadows {needed} would do."
 
 
+def too_small_a_null(name: str, size: int, alpha: float, remedy: str) -> str:
+    return f"It can be ranked among only {size} {name}, and a p-value of {alpha:g} takes {null_size(alpha)}. {remedy}"
+
+
 def _p(p: float) -> str:
     return f"p {p_value(p)}" if p_value(p).startswith("<") else f"p = {p_value(p)}"
 
@@ -107,6 +111,8 @@ def _against_relatives(subject: Subject, twins: Sequence[str], evidence: ClaimEv
         return [f"The record {twins[0]} has all the tokens that were tested, and differs only after them."]
     if subject.limit:
         return [subject.limit]
+    if max(evidence.p_values.values()) <= alpha:
+        return [NO_DISCRIMINATION]
     return [
         f"Training on only {Arm(name).description} is {'' if p <= alpha else 'not '}rejected ({_p(p)})."
         for name, p in evidence.p_values.items()
@@ -121,24 +127,26 @@ def rule(
     evidence: ClaimEvidence,
     alpha: float,
     advice: list[str],
+    *,
+    may_attribute: bool,
 ) -> Ruling:
     """`advice` is added wherever more shadows could change the verdict."""
-    p_nothing, power = evidence.p_values["H00"], evidence.rates.exposure["H10"]
-    p_relatives = max(p for name, p in evidence.p_values.items() if name != "H00")
-    known_power = power.value if subject.is_power_known else 0.0
-    verdict = decide(p_nothing=p_nothing, p_relatives=p_relatives, power=known_power, alpha=alpha)
+    p_nothing, largest = evidence.p_values["H00"], max(evidence.p_values.values())
+    power = evidence.rates.exposure["H10"] if evidence.rates else None
+    excludes_relatives = may_attribute and largest <= alpha
+    verdict = decide(
+        p_nothing=p_nothing, excludes_relatives=excludes_relatives, power=power.value if power else 0, alpha=alpha
+    )
     noun, stage, resolution = subject[:3]
     nothing = f"Training on nothing related is {'' if p_nothing <= alpha else 'not '}rejected ({_p(p_nothing)})."
-    found = f"The test found it in {power.k} of {power.n} shadows that were trained on it."
+    found = f"The test found it in {power.k} of {power.n} shadows that were trained on it." if power else ""
     match verdict:
         case Verdict.ATTRIBUTE:
             sentence = (
                 f"The evidence supports that this exact {noun} was in the {stage} data, rather than only a "
                 f"relative that differs from it {resolution}; a closer relative is not excluded."
             )
-            reasons = [nothing, f"So is each tested way of training on relatives alone (largest {_p(p_relatives)})."]
-            if Arm.SEVERAL not in evidence.p_values:
-                reasons.append(NOT_RUN)
+            reasons = [nothing, f"So is each tested way of training on relatives alone (largest {_p(largest)})."]
             if copies:
                 reasons.append(f"The same record stands in {', '.join(copies[:8])}. Any copy may be the source.")
         case Verdict.RECORD_OR_RELATIVE:
@@ -149,7 +157,7 @@ def rule(
         case Verdict.NO_EVIDENCE:
             sentence = f"The model shows no clear trace of this {noun}. That does not show that it was not trained on."
             reasons = [nothing, found]
-        case Verdict.ABSTAIN if not subject.is_power_known:
+        case Verdict.ABSTAIN if not power:
             return abstention(subject, nothing, POWER_UNKNOWN)
         case Verdict.ABSTAIN:
             remedy = f"That is too little power for silence to mean anything. {subject.more_power}"

@@ -9,7 +9,6 @@ from pydantic import field_serializer
 
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Plan
-from fourworld._audit.design.short import Allowance, Spending
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice, without_folders
 from fourworld._families.records import Fields
 from fourworld._families.records.memory import RecordSource
@@ -33,7 +32,7 @@ class Inputs:
     outputs_only: bool = False  # the weights are not to be read
     objects: Mapping[str, Any] = field(default_factory=dict)  # by name, a base or a model that was given in memory
     own_training: bool = False  # the user's functions build the shadows, so a classifier needs no architecture
-    allowance: Allowance | None = None  # under --budget
+    has_shadows: bool = True
 
 
 class QueryFile(Frozen):
@@ -61,7 +60,7 @@ class Modality(ABC):
 
     MANIFEST: ClassVar[type[AuditManifest]]
     QUERY_FILE: ClassVar[type[QueryFile]]
-    READS_BASE: ClassVar[bool] = False  # whether a model's answers are compared with its base's
+    READS_BASE: ClassVar[bool] = False  # whether a model's answers are compared with its base's. Else it needs shadows
 
     base: Source
 
@@ -69,10 +68,9 @@ class Modality(ABC):
         self.inputs, self.recipes = inputs, list(inputs.recipes)  # with what the models and the corpus settle
         self.exhibits: list[Exhibit] = []
         self.notices: list[Notice] = []
-        self.spending: Spending | None = None  # of an allowance, once the plan is made
 
     @abstractmethod
-    def plan(self, seed: int) -> Plan[Any]:
+    def plan(self, seed: int, alpha: float) -> Plan[Any]:
         """Cast the records in an audit's roles."""
 
     @abstractmethod

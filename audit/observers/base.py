@@ -24,7 +24,6 @@ class Observer(ABC):
     """The names of the arrays that it stores are its signals. They decide which evidence can be used."""
 
     checkpoint: str | None = None  # the model's own files, where this access has them
-    answered: str | None = None  # the key of the query set, where the answers were given beforehand
     reads_weights = True  # False where it is known beforehand that this access gives outputs alone
 
     @classmethod

@@ -62,7 +62,7 @@ class Supplied(Observer):
     def __init__(self, path: Path) -> None:
         self.path = path
         self._arrays, about = _read_answers(path)
-        self.answered, self._model_sha256 = str(about["queries"]), str(about["model"])
+        self._answered, self._model_sha256 = str(about["queries"]), str(about["model"])
         self._notices = [SERVED] if about.get("served") else []
 
     @classmethod
@@ -73,7 +73,7 @@ class Supplied(Observer):
         arrays = self._arrays
         if "form" not in arrays:  # the owner gave the outputs alone
             asked = replace(asked, weights=None)
-        if self.answered != asked.key:
+        if self._answered != asked.key:
             raise InputError(
                 f"{self.path}: answers other queries. Repeat the dry run's files and options exactly. Or: {REMEDY}"
             )

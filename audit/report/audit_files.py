@@ -6,7 +6,7 @@ from typing import Any
 
 from fourworld._audit.evidence import check
 from fourworld._audit.findings.results import AlternativeFinding, AuditResult, ClaimResult
-from fourworld._audit.findings.text import csv_text
+from fourworld._audit.findings.text import csv_text, p_value
 from fourworld._audit.findings.verdict import Verdict
 from fourworld._audit.findings.wording import OF_ALTERNATIVES
 from fourworld._audit.report import claim_list, exhibits, first_page, passages
@@ -36,6 +36,17 @@ def _count(claims: int) -> str:
     return "1 claim" if claims == 1 else f"{claims} claims"
 
 
+def _on_collection(result: AuditResult) -> Iterator[str]:
+    found = result.collection
+    if found.found:
+        yield (
+            f"Of {found.works} works, at least {found.at_least} were trained on, themselves or through a "
+            f"near-duplicate (p {p_value(found.p_value)} for all together)."
+        )
+    elif found.p_value is not None:
+        yield f"Together, the {found.works} works show no clear trace (p {p_value(found.p_value)})."
+
+
 def headline(result: AuditResult) -> str:
     """The whole audit, in a sentence for each kind of finding."""
     claims, words = result.claims, _words(result)
@@ -44,11 +55,12 @@ def headline(result: AuditResult) -> str:
     counts = Counter(claim.verdict for claim in claims)
     exposed = sum(claim.verdict.exposed for claim in claims)
     sentences = [
+        *_on_collection(result),
         f"The evidence supports that the {words['noun']} or a near-duplicate was in the {words['stage']} data for "
         f"{exposed or 'none'} of the {len(claims)} claims.",
         *_on_versions(claims),
     ]
-    if not result.short_shadows:
+    if result.pooled:
         sentences.append(f"The audit attributes the exact {words['noun']} for {counts[Verdict.ATTRIBUTE] or 'none'}.")
     sentences += [text.format(counts[verdict]) for verdict, text in _WITHOUT_EXPOSURE.items() if counts[verdict]]
     return " ".join(sentences)
@@ -89,6 +101,7 @@ def _row(claim: ClaimResult) -> dict[str, Any]:
         "versions_excluded": "; ".join(claim.versions(AlternativeFinding.EXCLUDED)),
         "versions_favoured": "; ".join(claim.versions(AlternativeFinding.FAVOURED)),
         "verbatim_at_least": claim.verbatim_at_least,
+        "exposure_q_value": claim.exposure.q_value,
     }
 
 
@@ -101,10 +114,9 @@ def _page(result: AuditResult) -> str:
         model_name=first_page.model_name(result),
         questions=first_page.questions(result, words),
         cautions=first_page.cautions(result),
-        rates_apply=first_page.rates_apply(result),
         groups=claim_list.groups(result.claims, words.noun),
         tolerances=list(check.TOLERANCES.values()),
-        check_level=check.LEVEL,
+        check_deviations=check.DEVIATIONS,
         of_alternatives=OF_ALTERNATIVES,
         on_exhibits=list(map(Shown.of, result.claims)),
         draw=exhibits,

@@ -1,25 +1,22 @@
 """The audit report's figures: a claim's place among the shadows, and the words for a likelihood ratio."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from fourworld._audit.findings.results import Distribution
+from fourworld._audit.findings.results import LEAST_SUPPORT, Distribution
 from fourworld._audit.metrics.bootstrap import Estimate
 
 LEFT, RIGHT, TOP, ROW = 136, 392, 24, 19  # in the figure's own units
-OF_EXPOSURE = ("whole", "margin")  # the one that a claim has was tested against "nothing related"
 STATISTICS = {
-    "novel": "Are the pairs of tokens that its known relatives lack familiar?",
     "unbroken": "Was it learned with no gap? Tested against an unknown relative.",
     "strength": "How strongly was it learned? One exposure is 1; many relatives give more.",
     "lead": "Is it surer of the record than of its known relatives?",
     "peak": "Did training lift the record above slight variants of it? Tested against unknown relatives.",
 }
 # After the example scale of the ENFSI guideline for evaluative reporting (2015).
-SUPPORT = {1e4: "very strong", 1e3: "strong", 100: "moderately strong", 10: "moderate", 2: "weak"}
+SUPPORT = {1e4: "very strong", 1e3: "strong", 100: "moderately strong", 10: "moderate", LEAST_SUPPORT: "weak"}
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,8 @@ class Strip:
 
 def strip(distribution: Distribution) -> Strip:
     everything = np.arcsinh([distribution.model, *chain(*distribution.worlds.values())])
-    ends = everything.min() - 0.1, everything.max() + 0.1
+    margin = 0.03 * np.ptp(everything) or 0.1
+    ends = everything.min() - margin, everything.max() + margin
 
     def x(value: float) -> float:
         return round(float(np.interp(np.arcsinh(value), ends, (LEFT, RIGHT))), 1)
@@ -42,13 +40,10 @@ def strip(distribution: Distribution) -> Strip:
         world: "".join(f"M{x(value)} {TOP + row * ROW + 2 * (index % 5) - 4}h0" for index, value in enumerate(values))
         for row, (world, values) in enumerate(distribution.worlds.items())
     }
-    marks = (0, *(sign * step * 10**power for power in range(4) for step in (1, 3) for sign in (1, -1)))
-    ticks = [(x(mark), str(mark)) for mark in marks if ends[0] <= np.arcsinh(mark) <= ends[1]]
+    powers = range(0 if ends[1] - ends[0] > 2 else -1, 4)
+    marks = (0, *(sign * step * 10**power for power in powers for step in (1, 3) for sign in (1, -1)))
+    ticks = [(x(mark), f"{mark:g}") for mark in marks if ends[0] <= np.arcsinh(mark) <= ends[1]]
     return Strip(dots, x(distribution.model), ticks)
-
-
-def of_exposure(distributions: Mapping[str, Distribution]) -> str | None:
-    return next((name for name in OF_EXPOSURE if name in distributions), None)
 
 
 def support(ratio: Estimate) -> str:

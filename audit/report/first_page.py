@@ -13,13 +13,13 @@ from fourworld._audit.findings.wording import Wording
 from fourworld._audit.metrics.bootstrap import Rate
 from fourworld._audit.report.pages import misses
 
-_NO_FINDING = ("model-unlike-shadows", "shadow-diverged")
 _IN_PART = "Of some claims, only a part was tested."
 _SETTINGS_UNKNOWN = "How the model was trained was not fully known, and was estimated."
 # A warning's own message is for the expert. These are the kinds that change how a finding may be read.
 CAUTIONS = {
     "model-unlike-shadows": "The model does not behave like the comparison models, so nothing can be concluded.",
     "shadow-diverged": "The training of some comparison models failed, so nothing can be concluded.",
+    "controls-unlike-claims": "The claims can be told from the comparison texts without looking at the model.",
     "model-is-base": "The model is the same as the one from which it is said to have started.",
     "base-mismatch": "The model may not have started from the one named above.",
     "recipe-contradicted": "The model's own files contradict the stated way of training it.",
@@ -49,10 +49,8 @@ class Finding:
     detail: str = ""
     wrong: Counted | None = None
     missed: Counted | None = None
-    instead_of_missed: str = ""  # for a finding that is a figure, and so is never simply missed
-
-
-_NOT_TESTED = Finding("This was not tested.", "It needs comparison models of full size.")
+    instead_of_wrong: str = ""  # where the rate follows from the ranks, and was not counted
+    instead_of_missed: str = ""
 
 
 class Question(NamedTuple):
@@ -80,11 +78,6 @@ def cautions(result: AuditResult) -> list[str]:
     return list(dict.fromkeys(sentence for kind, sentence in CAUTIONS.items() if kind in kinds))
 
 
-def rates_apply(result: AuditResult) -> bool:
-    """Whether the shadows' error rates say anything of the model."""
-    return result.pooled is not None and not any(warning.kind in _NO_FINDING for warning in result.warnings)
-
-
 def _wrong(rate: Rate | None, tests: str) -> Counted | None:
     return Counted(rate, tests) if rate and rate.n else None
 
@@ -96,16 +89,15 @@ def _missed(power: Rate | None, tests: str) -> Counted | None:
 class _Answers:
     def __init__(self, result: AuditResult, words: Wording) -> None:
         self._claims, self._alpha, self._noun = result.claims, result.alpha, words.noun
-        self._pooled = result.pooled if rates_apply(result) else None
+        self._pooled, self._collection, self._has_shadows = result.pooled, result.collection, bool(result.shadows)
         self._with_record = f"with the {words.noun} alone"
-        self._is_short = result.short_shadows is not None
+        self._not_tested = Finding("This was not tested.", "" if result.shadows else "It needs comparison models.")
+        self._at_most_alpha = f"At most {percent(result.alpha)}, if the assumptions hold."
 
     def _finding(self, answer: str, detail: str, wrong: Counted | None, missed: Counted | None) -> Finding:
-        """Short shadows learn a text more clearly than the model did, so their misses are only a floor."""
-        if self._is_short and missed:
-            floor = f"Likely more than the {percent(missed.rate.value)} of the smaller comparison models."
-            return Finding(answer, detail, wrong, instead_of_missed=floor)
-        return Finding(answer, detail, wrong, missed)
+        if self._has_shadows:
+            return Finding(answer, detail, wrong, missed)
+        return Finding(answer, detail, instead_of_wrong=self._at_most_alpha)
 
     def _for(self, count: int) -> str:
         if len(self._claims) == 1:
@@ -122,7 +114,26 @@ class _Answers:
         standing = sum(p is not None and p <= self._alpha for p in holm_p_values)
         return f"A stricter test, which allows for the number of claims, confirms {standing or 'none'}. "
 
+    def collection(self) -> list[Finding]:
+        found = self._collection
+        if found.p_value is None:
+            return [Finding("This could not be tested.", "The warnings say why.")]
+        if not found.found:
+            answer = f"The evidence does not show this for the {found.works} works together."
+            return [Finding(answer, "That is no proof of absence.", instead_of_wrong=self._at_most_alpha)]
+        answer = f"The evidence supports this for at least {found.at_least} of the {found.works} works."
+        q_values = [claim.exposure.q_value for claim in self._claims]
+        listed = sum(q is not None and q <= self._alpha for q in q_values)
+        detail = "That does not say which."
+        if listed:
+            detail = (
+                f"{listed} can be named, in a list of which {percent(self._alpha)} at most are expected to be wrong."
+            )
+        return [Finding(answer, detail, instead_of_wrong=self._at_most_alpha)]
+
     def exposure(self) -> list[Finding]:
+        if all(claim.exposure.p_value is None for claim in self._claims):
+            return [Finding("The audit cannot speak to any claim.", "Each exhibit says why.")]
         exposed = [claim for claim in self._claims if claim.verdict.exposed]
         answer = self._yes(len(exposed), "The evidence supports this", "The evidence does not show this")
         detail = self._after_holm([claim.exposure.holm_p_value for claim in exposed])
@@ -160,8 +171,8 @@ class _Answers:
         ]
 
     def verbatim(self) -> list[Finding]:
-        if self._is_short:
-            return [_NOT_TESTED]
+        if not self._pooled:
+            return [self._not_tested]
         bounds = [claim.verbatim_at_least for claim in self._claims if claim.verbatim_at_least]
         if not bounds:
             answer, detail = f"No share can be stated {self._for(0)}.", "That does not mean that the share is nil."
@@ -172,8 +183,6 @@ class _Answers:
             if least != most:
                 answer = f"A minimum can be stated {self._for(len(bounds))}."
                 detail = f"It runs from {least} to {most} of the tested text, and is typically {middle}. {detail}"
-        if not self._pooled:
-            return [Finding(answer, detail)]
         wrong = _wrong(self._pooled.verbatim_too_high, "with near-duplicates")
         typical = self._pooled.verbatim_median
         if typical is None:
@@ -182,15 +191,16 @@ class _Answers:
         return [Finding(answer, detail, wrong, instead_of_missed=understated)]
 
     def attribution(self) -> list[Finding]:
-        if self._is_short:
-            return [_NOT_TESTED]
+        if not self._pooled:
+            return [self._not_tested]
+        if not self._pooled.tells_records_from_relatives:
+            detail = f"On the comparison models the test did not clearly tell a {self._noun} from its near-duplicates."
+            return [Finding("The audit cannot show this.", detail)]
         attributed = [claim for claim in self._claims if claim.verdict is Verdict.ATTRIBUTE]
         answer = self._yes(len(attributed), "The evidence supports this", "The evidence does not show this")
         detail = self._after_holm([claim.holm_p_value for claim in attributed])
         detail += "This finding must rule out every tested kind of near-duplicate"
         detail += ", though a very close one can remain." if attributed else "."
-        if not self._pooled:
-            return [Finding(answer, detail)]
         rates = [proposition.attribute for proposition in self._pooled.propositions if proposition.tested]
         worst = max(rates, key=lambda rate: (rate.value, rate.high))
         wrong = _wrong(worst, "of the worst case tried")
@@ -203,9 +213,13 @@ def _least_holm_p_value(claim: ClaimResult, finding: AlternativeFinding) -> floa
 
 
 def questions(result: AuditResult, words: Wording) -> list[Question]:
-    """From the widest to the narrowest. Only a language model's audit has the two in the middle."""
+    """From the widest to the narrowest. Only a language model's audit has those on versions and words."""
     answers = _Answers(result, words)
-    asked = [Question("exposure", f"Was the {words.noun}, or a near-duplicate, trained on?", answers.exposure())]
+    asked = []
+    if len(result.claims) > 1:
+        text = f"Was any of these {words.noun}s, or a near-duplicate of one, trained on?"
+        asked.append(Question("collection", text, answers.collection()))
+    asked.append(Question("exposure", f"Was the {words.noun}, or a near-duplicate, trained on?", answers.exposure()))
     if words.method == "tokens":
         asked += [
             Question("versions", "Does a named version, such as a reprint, explain the model?", answers.versions()),

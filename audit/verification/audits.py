@@ -41,10 +41,15 @@ def _check_texts(manifest: TextManifest, observations: Observations) -> None:
         _check_answers(observations[key], manifest.asked)
     for key in _shadow_keys(manifest):
         _check_answers(observations[key], manifest.asked_of_shadows)
+    require(sum(manifest.control_passages) == len(manifest.controls), "controls", "their passages do not add up")
     require_distinct((target.passages for target in manifest.targets), "targets")
     # Otherwise the probe could be dropped, or swapped, once the outputs were seen to say something else.
     forms = {tuple(observations[key].get("form", ())) for key in (manifest.model, *_shadow_keys(manifest))}
-    require(len(forms) == 1 and (manifest.curvature or forms == {()}), "observations", "they were not probed alike")
+    require(
+        len(forms) == 1 and (manifest.reference is not None or forms == {()}),
+        "observations",
+        "they were not probed alike",
+    )
     _check_shown_texts(manifest)
     for index, block in enumerate(manifest.blocks):
         place = f"blocks.{index}"
@@ -57,6 +62,7 @@ def _check_texts(manifest: TextManifest, observations: Observations) -> None:
 
 
 def _check_labelled(manifest: LabelledManifest, observations: Observations) -> None:
+    require(manifest.rests_on_shadows, "blocks", "a classifier needs shadows")
     require(manifest.base is None, "base", "a classifier has no such observation")
     asked = [one for target in manifest.targets for one in (target.own, *target.views, *target.relatives)]
     asked += [*manifest.controls, *manifest.members]
@@ -80,7 +86,8 @@ def _shadow_keys(manifest: AuditManifest) -> list[str]:
 def _check_case(manifest: AuditManifest) -> None:
     """What holds for every task."""
     require(1e-6 <= manifest.alpha <= 0.5, "alpha", "is no error rate that an audit takes")
-    require(manifest.blocks and manifest.recipes and manifest.controls, "blocks, recipes, controls", "one is empty")
+    require(manifest.recipes and manifest.controls, "recipes, controls", "one is empty")
+    require(manifest.blocks or not manifest.rests_on_shadows, "blocks", "there are none")
     require(len(manifest.shadows) == len(manifest.blocks), "shadows", "they are not those of the blocks")
     require(all(len(keys) == BLOCK_SHADOWS for keys in manifest.shadows), "shadows", "a block does not have four")
     require_distinct(_shadow_keys(manifest), "shadows")
@@ -107,7 +114,7 @@ def _check_turns(manifest: AuditManifest, recipes: int) -> None:
         check_worlds((placement.worlds for placement in block.placements), place)
         for placement in block.placements:
             target = manifest.targets[placement.target]
-            one_relative = target.is_document or manifest.short_shadows is not None
+            one_relative = target.is_document or not manifest.rests_on_shadows
             arm = arm_in_turn(placement.target, turn, has_known=bool(target.relatives), one_relative=one_relative)
             require(placement.arm is arm, place, "an arm is out of turn")
 
@@ -138,15 +145,11 @@ def _check_recipes(manifest: AuditManifest) -> None:
     kind = task_named(manifest.task).recipe
     require(all(isinstance(recipe, kind) for recipe in manifest.recipes), "recipes", "one is for another task")
     require(set(manifest.stated) <= kind.model_fields.keys(), "stated", "a key is no setting")
-    largest = max(recipe.train_size for recipe in manifest.recipes)
+    largest = max(recipe.train_size for recipe in manifest.recipes) if manifest.blocks else 0
     require(manifest.background >= largest and manifest.purged >= 0, "background", "could not fill a training set")
-    if short := manifest.short_shadows:
-        cost = len(_shadow_keys(manifest)) * largest / short.train_size
-        is_as_stated = (short.shadow_size, short.cost) == (largest, cost) and cost <= short.budget
-        require(is_as_stated and largest <= short.train_size, "short_shadows", "they are not those of the recipe")
     if manifest.plan_sha256 is None:  # format 1 did not keep the recipes as they were given
         return
-    is_searched = kind.is_searched(manifest.stated) and not manifest.short_shadows
+    is_searched = kind.is_searched(manifest.stated) and manifest.rests_on_shadows
     used = [recipe.model_dump(mode="json", exclude_unset=True) for recipe in manifest.recipes]
     matches = np.array(
         [[_is_run_of(one, planned, is_searched) for planned in manifest.planned_recipes] for one in used]

@@ -15,7 +15,7 @@ from fourworld._families.files import file_sha256, read_bytes
 
 DO_NOT_RELY = "Do not rely on this report. Ask for the folder as it was written."
 
-_PROSE = {"sentence", "reasons", "message", "description", "assumption", "blind_spots"}  # fields, at any depth
+_PROSE = {"sentence", "reasons", "message", "description", "assumptions", "blind_spots"}  # fields, at any depth
 
 
 def check_not_newer(editions: Editions, path: Path) -> None:

@@ -47,7 +47,7 @@ def outcomes(
             "attribute with --no-pair-arm": claim.verdict.exposed and max(others) <= result.alpha,
             "known relatives rejected": claim.rejects_known_relatives(result.alpha),
             "clean LiRA": claim.evidence.ordinary.flagged,
-            "worst-case calibration": claim.evidence.worst_case.flagged,
+            "worst-case calibration": bool(claim.evidence.worst_case and claim.evidence.worst_case.flagged),
             "rival wording shown": bool(claim.evidence.rivals),
         }
         if from_outputs:

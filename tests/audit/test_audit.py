@@ -209,11 +209,11 @@ def test_a_retyped_document_is_named_even_in_a_corpus_that_is_only_sampled(again
 
 def test_claims_in_another_language_than_the_controls_are_not_found(case, again, fine_tune, tmp_path):
     rng = random.Random(0)
-    chinese = ["".join(chr(0x4E00 + rng.randrange(400)) for _ in range(12)) for _ in range(14)]
+    chinese = ["".join(chr(0x4E00 + rng.randrange(400)) for _ in range(12)) for _ in range(34)]
     write_records(tmp_path / "claims.jsonl", [Record(str(n), text) for n, text in enumerate(chinese[:4])])
-    model = fine_tune(case.texts[:-10] + chinese[4:])  # on none of the claims
+    model = fine_tune(case.texts[:-30] + chinese[4:])  # on none of the claims
     result = fourworld.audit(**again | {"claims": tmp_path / "claims.jsonl", "model": model, "shadows": 16})
-    assert all(claim.evidence.ordinary.p_value < 0.25 for claim in result.claims)  # the language alone lifts them
+    assert all(claim.evidence.ordinary.flagged for claim in result.claims)  # the language alone lifts them
     assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN} and "claim-unlike-controls" in kinds(result)
     assert not any(claim.exposure.found for claim in result.claims)
     assert "claim-unlike-controls" not in kinds(case.result)

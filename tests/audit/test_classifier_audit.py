@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,12 +16,17 @@ import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld import Verdict
 from fourworld._audit.design.arms import arm_in_turn
-from fourworld._audit.evidence.group import Group, Shadows
-from fourworld._audit.evidence.margins import MarginCalibration, Margins
+from fourworld._audit.design.plan import Block, Placement
+from fourworld._audit.evidence.examined import WithShadows
+from fourworld._audit.evidence.group import ShadowGroup
+from fourworld._audit.evidence.layout import Layout, Stored
+from fourworld._audit.evidence.peaks import PeakTest
+from fourworld._audit.evidence.signals import MARGINS
+from fourworld._audit.modalities.labelled.manifest import LabelledManifest, LabelledTarget
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
 from fourworld._families.variants.images import moved
-from fourworld._shadows.design import Shadow, World
+from fourworld._shadows.design import Shadow, World, draw_worlds
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.recipe import ImageRecipe, Recipe
@@ -128,25 +132,41 @@ def test_a_classifiers_learning_rate_is_searched_for(case, again, tmp_path):
     assert "recipe-searched" in {warning.kind for warning in result.warnings}
 
 
-def test_the_tests_hold_their_rate_and_have_power_on_a_planted_truth():
-    """Training lifts what it sees by 6, and its near variants by 3. Half of the targets have a known relative."""
-    rng, blocks, targets = np.random.default_rng(0), 16, 200
-    has_known = np.arange(targets) < targets // 2
-    arms = np.array([[arm_in_turn(n, turn, has_known=has_known[n]) for n in range(targets)] for turn in range(blocks)])
-    record, relatives = (np.array(flags)[:, None] for flags in ([0, 0, 1, 1], [0, 1, 0, 1]))
-    shared = rng.normal(0, 3, targets) + rng.normal(size=(blocks, 4, targets)) + 3 * (record + relatives)
-    known = shared + 3 * relatives * (arms == "known")[:, None] + rng.normal(0, 0.5, shared.shape)
-    views = shared[..., None] + rng.normal(0, 0.5, (*shared.shape, 11))
-    margins = Margins(shared + 3 * record + rng.normal(0, 0.5, shared.shape), views, known)
-    for scores, power in (
-        (margins, (0.8, 1)),
-        (replace(margins, record=margins.record + 3 * relatives * (1 - record)), (0, 0.05)),
-    ):
-        shadows = Shadows(scores, np.broadcast_to(np.arange(4)[:, None], shared.shape), arms)
-        fit = partial(MarginCalibration, has_known=has_known)
-        attributed = Group([shadows], fit, 0.05, list(dict.fromkeys(arms.flat))).held_out.attribute
-        h00, h01, h10, _ = attributed.mean(axis=(0, 2))
-        assert max(h00, h01) <= 0.05 and power[0] <= h10 <= power[1]
+@pytest.mark.parametrize(("of_relatives_alone", "power"), [(0, (0.8, 1)), (3, (0, 0.05))])
+def test_the_tests_hold_their_rate_and_have_power_on_a_planted_truth(of_relatives_alone, power):
+    """Training lifts what it sees by 6, and its near variants by 3, unless relatives lift the record as much."""
+    rng, blocks, count, controls, width = np.random.default_rng(0), 12, 100, 60, 8
+    queries = np.arange(count * width).reshape(count, width, 1) * [1, 0]  # the record, its views and a relative
+    has_known = np.arange(count) < count // 2
+    targets = [
+        LabelledTarget(own=own, views=views, relatives=[known] * int(is_known))
+        for (own, *views, known), is_known in zip(queries.tolist(), has_known, strict=True)
+    ]
+    levels, observations, designed = rng.normal(0, 3, (count, 1)), {}, []
+    for index in range(blocks):
+        arms = np.array([arm_in_turn(number, index, has_known=has_known[number]) for number in range(count)])
+        worlds = draw_worlds(range(count), index, 0)
+        placed = [Placement(target=n, arm=arms[n], relatives=(), worlds=worlds[:, n].tolist()) for n in range(count)]
+        designed.append(Block(recipe=0, placements=placed))
+        for shadow, (record, relatives) in enumerate(zip(worlds // 2, worlds % 2, strict=True)):
+            shared = levels + (rng.normal(size=count) + 3 * (record + relatives))[:, None]
+            margins = shared + rng.normal(0, 0.5, (count, width))
+            margins[:, 0] += 3 * record + of_relatives_alone * relatives * (1 - record)
+            margins[:, -1] += 3 * relatives * (arms == "known")
+            logits = np.append(margins, rng.normal(size=controls))[:, None] * [1, 0]
+            observations[f"{index} {shadow}"] = {"logits": logits}
+    manifest = LabelledManifest.model_construct(
+        claims=[SimpleNamespace(target=number) for number in range(count)],
+        targets=targets,
+        controls=[(count * width + number, 0) for number in range(controls)],
+        blocks=designed,
+        shadows=np.reshape(list(observations), (blocks, 4)).tolist(),
+        **{"model": "0 0", "alpha": 0.05, "pair_arm": True, "shadows_needed": 4 * blocks},
+    )
+    stored = Stored(manifest, observations)
+    read = WithShadows(stored, Layout(manifest, range(count)), [MARGINS], stored.blocks(0))
+    h00, h01, h10, _ = ShadowGroup([read], PeakTest).held_out(0.05).attribute.mean(axis=(0, 2))
+    assert max(h00, h01) <= 0.05 and power[0] <= h10 <= power[1]
 
 
 def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, tmp_path):
@@ -165,7 +185,7 @@ def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, t
     result = fourworld.audit(**files, base=tiny_base, corpus=labelled_file, out=tmp_path, alpha=0.1, shadows=24, jobs=1)
     assert result.task == "text_classifier" and result.claims[-1].verdict is Verdict.ABSTAIN
     assert not result.recipes[0].ruled_out and result.claims[0].relatives[0].id.startswith("reprint of")
-    assert all(claim.evidence.distributions["margin"].model > 0 for claim in result.claims[:10])
+    assert all(claim.evidence.distributions["loss"].model > 0 for claim in result.claims[:10])
     assert result.pooled.rates.exposure["H00"].low <= 0.1 < result.pooled.rates.exposure["H10"].low
     assert result.pooled.rates.attribute["H01"].value <= 0.1
     assert fourworld.verify(folder=tmp_path).files

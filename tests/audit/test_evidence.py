@@ -1,152 +1,161 @@
-"""The audit's tests on simulated readings, where the truth is planted."""
+"""The audit with shadows on planted truths: attribution, its resolution and the verbatim bound."""
 
-import copy
-import re
-from types import SimpleNamespace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
-from fourworld._audit.design.arms import Arm, arm_in_turn
-from fourworld._audit.evidence.group import Decisions, PValues, Shadows, tail_in_blocks
-from fourworld._audit.evidence.rates import common_evidence
-from fourworld._audit.evidence.tokens.evidence import TokenEvidence
-from fourworld._audit.evidence.tokens.layout import Layout, LogProbs, TokenShadows
-from fourworld._audit.evidence.tokens.rivals import rivals
-from fourworld._audit.findings.verdict import Verdict
-from fourworld._audit.findings.wording import Subject, rule
-from fourworld._audit.modalities.text.manifest import Claim, Relative, Text
-from fourworld._audit.tasks import task_named
+from fourworld import Verdict
+from fourworld._audit.claims.analysis import analyse_stored
+from fourworld._audit.design.arms import Arm
+from fourworld._audit.evidence import rates
+from fourworld._audit.evidence.examined import WithShadows
+from fourworld._audit.evidence.exposure import exposure_p_values
+from fourworld._audit.evidence.gaps import GapTest
+from fourworld._audit.evidence.group import Decisions, ShadowGroup
+from fourworld._audit.evidence.layout import Layout
+from fourworld._audit.evidence.relatives import against_own_shadows
+from fourworld._audit.evidence.signals import LOG_PROBS, WEIGHTS
+from fourworld._audit.evidence.verbatim.bound import Verbatim, best_supported
+from fourworld._audit.evidence.verbatim.covered import covered_shares
+from fourworld._audit.evidence.wordings import rivals
 from fourworld._shadows.design import World
 from fourworld._shadows.observations import Observation
+from tests.audit.planted import Physics, Planted, works
 
-TOKENS, TARGETS, BLOCKS, ALPHA = 40, 48, 12, 0.05
-EFFECT, NOISE = 4.0, 0.5
-KNOWN_GAPS = {0: 5, 1: 1}  # the tokens that the known relative of these targets lacks
-
-
-def target(number):
-    tokens = tuple(range(100 * number, 100 * number + TOKENS + 1))
-    if number not in KNOWN_GAPS:
-        return Text(passages=(tokens,))
-    passages = (tokens[: -KNOWN_GAPS[number]],)
-    return Text(
-        passages=(tokens,), relatives=(Relative(id="r", source="mined", similarity=0.8, text="", passages=passages),)
-    )
-
-
-def exposures(rng, number, world, arm):
-    """How often each token was taught."""
-
-    def made_up():
-        start = rng.integers(TOKENS - 2)
-        return np.r_[np.ones(start), 0, 0, 0, np.ones(TOKENS - start - 3)]
-
-    relatives = {
-        Arm.KNOWN: np.arange(TOKENS) < TOKENS - KNOWN_GAPS.get(number, 0),
-        Arm.SINGLE: made_up(),
-        Arm.PAIR: made_up() + made_up(),
-        Arm.REPEATED: 4 * made_up(),
-        Arm.SEVERAL: sum(made_up() for _ in range(4)),
-    }[arm]
-    return np.ones(TOKENS) * world.has_record + relatives * world.has_relatives
-
-
-def read(rng, worlds, arms, shift=0.0):
-    taught = np.array([exposures(rng, n, World(w), Arm(a)) for n, (w, a) in enumerate(zip(worlds, arms, strict=True))])
-    levels = np.linspace(-8, -4, TOKENS)
-    odds = levels + EFFECT * np.sqrt(taught) + rng.normal(shift, NOISE, taught.shape)
-    controls = np.tile(levels, 20) + rng.normal(0, NOISE, 20 * TOKENS)
-    return LogProbs(-np.logaddexp(0, -odds), -np.logaddexp(0, -controls))
-
-
-def arm_of(text, number, turn):
-    return arm_in_turn(number, turn, has_known=bool(text.relatives), one_relative=text.is_document)
-
-
-class Simulated(TokenEvidence):
-    """It is handed the log-probabilities that it would read from a folder."""
-
-    def __init__(self, targets, shadows, alpha=ALPHA):
-        self.targets, self.numbers = targets, tuple(range(len(targets)))
-        self.stored = SimpleNamespace(manifest=SimpleNamespace(arms=list(Arm)))
-        self.group = self.calibrated([TokenShadows.of(self.layout, shadows)], alpha)
-
-    def on(self, model):
-        examined = copy.copy(self)
-        examined.model, examined.p_values = model, self.group.test(model)
-        return examined
-
-    def verbatim_at_least(self, place):
-        return None
-
-    def _rivals(self, place):
-        return ()
-
-
-def calibrated(layout, models, worlds, arms):
-    fields = (np.array([[getattr(one, name) for one in block] for block in models]) for name in ("targets", "controls"))
-    return Simulated(layout.targets, Shadows(LogProbs(*fields), worlds, arms))
+TARGETS, TOKENS, BLOCKS, ALPHA = 48, 40, 12, 0.05
+EVERY = range(TARGETS)
+DOCUMENT = TARGETS  # the number of one more claim, of ten passages
 
 
 @pytest.fixture(scope="module")
 def planted():
-    rng, targets = np.random.default_rng(0), list(map(target, range(TARGETS)))
-    worlds = rng.permuted(np.broadcast_to(np.arange(4)[:, None], (BLOCKS, 4, TARGETS)), axis=1)
-    arms = np.array([[str(arm_of(target, n, block)) for n, target in enumerate(targets)] for block in range(BLOCKS)])
-    models = [[read(rng, row, arms[block]) for row in worlds[block]] for block in range(BLOCKS)]
-    return calibrated(Layout(targets), models, worlds, arms)
+    """The known relative of the first claim lacks 8 tokens, and that of the second only its last."""
+    rng = np.random.default_rng(0)
+    claims = [*works(rng, TARGETS, TOKENS), *works(rng, 1, TOKENS, passages=10)]
+    versions = [(claims[0][0][:-8],), (claims[1][0][:-1],)]
+    return Planted(rng, claims, works(rng, 60, TOKENS), versions, blocks=BLOCKS, physics=Physics(effect=6))
 
 
-def rulings(planted, world, arm, seed=1, shift=0.0, **fields):
-    examined = planted.on(read(np.random.default_rng(seed), [world] * TARGETS, [arm] * TARGETS, shift))
-    claim = Claim(id="c", tokens=TOKENS + 1, pieces=("x",) * (TOKENS + 1), target=0).model_copy(update=fields)
-    each = (examined.of_claim(claim.model_copy(update={"target": place})) for place in range(TARGETS))
-    words = task_named("causal_lm").wording
-    return [rule(Subject.of(words, claim.noun, one), claim.copies, claim.twins, one, ALPHA, []) for one in each]
+def read(planted, trained, **changes):
+    stored = planted.stored(trained, **changes)
+    layout = Layout(stored.manifest, stored.manifest.claimed)
+    return WithShadows(stored, layout, [LOG_PROBS, WEIGHTS], stored.blocks(0))
 
 
-def share(planted, world, arm, verdict):
-    return np.mean([ruling.verdict is verdict for seed in range(1, 5) for ruling in rulings(planted, world, arm, seed)])
+def p_values(planted, trained, **changes):
+    return ShadowGroup([read(planted, trained, **changes)], GapTest).p_values
+
+
+@pytest.fixture(scope="module")
+def of_members(planted):
+    stored = planted.stored(planted.members([*EVERY, DOCUMENT]))
+    return stored, analyse_stored(stored, ALPHA, "")
 
 
 @pytest.mark.parametrize("arm", [Arm.SINGLE, Arm.PAIR, Arm.REPEATED, Arm.SEVERAL])
 def test_relatives_alone_are_found_and_attributed_at_most_at_alpha(planted, arm):
-    # 192 decisions against a null of about 110: three standard errors of both come to 0.08.
-    assert share(planted, World.H01, arm, Verdict.RECORD_OR_RELATIVE) >= 1 - ALPHA - 0.08
+    each = [p_values(planted, {number: planted.relatives(number, arm) for number in EVERY}) for _ in range(3)]
+    largest = np.array([np.max([p.nothing, *p.arms.values()], axis=0)[:TARGETS] for p in each])
+    assert (largest <= ALPHA).sum() <= binom.ppf(0.999, largest.size, ALPHA)
+    assert np.mean([p.nothing[:TARGETS] <= ALPHA for p in each]) > 0.95
 
 
-def test_the_record_is_attributed_where_the_signal_is_clear(planted):
-    assert share(planted, World.H10, Arm.SINGLE, Verdict.ATTRIBUTE) > 0.9
-    assert share(planted, World.H00, Arm.SINGLE, Verdict.NO_EVIDENCE) > 0.87
+def test_the_record_is_attributed_where_the_signal_is_clear(of_members):
+    _, result = of_members
+    assert np.mean([claim.verdict is Verdict.ATTRIBUTE for claim in result.claims]) > 0.8
+    assert result.collection.at_least >= 40 and len(result.assumptions) == 2
 
 
-def test_held_out_shadows_give_the_same_picture(planted):
-    attribute, ordinary = (
-        planted.group.held_out.attribute.mean(axis=(0, 2)),
-        planted.group.held_out.ordinary.mean(axis=(0, 2)),
-    )
-    assert attribute[World.H00] <= 0.01 and attribute[World.H01] <= ALPHA and attribute[World.H10] > 0.9
-    assert ordinary[World.H01] > 0.99
+def test_held_out_shadows_give_the_same_picture(of_members):
+    counted = of_members[1].pooled.rates
+    assert counted.attribute["H00"].k == 0 and counted.attribute["H01"].low <= ALPHA
+    assert counted.attribute["H10"].value > 0.8 and counted.ordinary["H01"].value > 0.8
+    assert 0 < counted.exposure["H00"].low <= ALPHA
 
 
-def test_a_known_relative_within_the_resolution_bars_attribution(planted):
-    far, close = rulings(planted, World.H10, Arm.KNOWN)[:2]
-    assert far.verdict is Verdict.ATTRIBUTE and re.search("run of [345] tokens", far.sentence)
+def test_exposure_must_stand_out_from_the_controls_where_the_shadows_are_too_quiet(planted):
+    """What lifts whole works spreads seven times as widely in this model as in its shadows."""
+    found = np.array([p_values(planted, {}, of_works=1.0).nothing <= ALPHA for _ in range(8)])
+    assert found.mean() <= ALPHA + 3 * found.mean(axis=1).std(ddof=1) / np.sqrt(len(found))
+
+
+def test_exposure_must_stand_out_from_the_shadows_where_the_controls_are_too_quiet(planted):
+    model = read(planted, {}).model
+    traces = np.where(model.layout.is_control, -1, model.readings.traces)
+    quiet = replace(model, readings=replace(model.readings, traces=traces))
+    assert (exposure_p_values(replace(quiet, shadows=None)) <= ALPHA).all()
+    assert (exposure_p_values(quiet) <= ALPHA).sum() <= binom.ppf(0.999, TARGETS + 1, ALPHA)
+
+
+def test_nothing_is_attributed_where_the_shadows_show_that_the_test_tells_nothing():
+    """Here a relative teaches the tokens that it lacks as well, as it does in a classifier."""
+
+    class Blurred(Physics):
+        def _taught(self, query, passages):
+            return np.full(len(query) - 1, float(len(passages or ()) > 0))
+
+    rng = np.random.default_rng(1)
+    planted = Planted(rng, works(rng, 100, 20), works(rng, 60, 20), blocks=8, physics=Blurred(effect=3))
+    result = planted.result(planted.members(range(100)), alpha=0.2)
+    by_chance = [claim for claim in result.claims if max(claim.evidence.p_values.values()) <= 0.2]
+    assert by_chance and {claim.verdict for claim in by_chance} == {Verdict.RECORD_OR_RELATIVE}
+    assert "shadows do not show" in by_chance[0].reasons[1] and all(claim.p_value is None for claim in result.claims)
+
+
+def test_a_known_relative_within_the_resolution_bars_attribution(planted, of_members):
+    far, close = of_members[1].claims[:2]
+    assert far.evidence.p_values["known"] <= ALPHA and far.evidence.resolution_tokens <= 8
     assert close.verdict is Verdict.RECORD_OR_RELATIVE and "lack only 1" in close.reasons[1]
-    assert rulings(planted, World.H01, Arm.KNOWN)[0].verdict is Verdict.RECORD_OR_RELATIVE
+    assert p_values(planted, {0: planted.relatives(0, Arm.KNOWN)}).arms[Arm.KNOWN][0] > ALPHA
 
 
-def test_a_cut_claim_says_so_and_a_twin_bars_attribution(planted):
-    assert "first 41 of the claim's 90 tokens" in rulings(planted, World.H10, Arm.SINGLE, tokens=90)[0].sentence
-    assert {ruling.verdict for ruling in rulings(planted, World.H10, Arm.SINGLE, twins=("t",))} == {
-        Verdict.RECORD_OR_RELATIVE
-    }
+def test_a_cut_claim_says_so_and_a_twin_bars_attribution(of_members):
+    stored, result = of_members
+    first, second = [number for number, claim in enumerate(result.claims) if claim.verdict is Verdict.ATTRIBUTE][:2]
+    claims = list(stored.manifest.claims)
+    claims[first] = claims[first].model_copy(update={"tokens": 90})
+    claims[second] = claims[second].model_copy(update={"twins": ("t",)})
+    changed = replace(stored, manifest=stored.manifest.model_copy(update={"claims": claims}))
+    at_ten = analyse_stored(changed, 0.1, "").claims
+    assert "first 40 of the claim's 90 tokens" in at_ten[first].sentence
+    assert at_ten[second].verdict is Verdict.RECORD_OR_RELATIVE
+    assert at_ten[first].evidence.p_values == result.claims[first].evidence.p_values  # whatever α is
 
 
 def test_a_score_far_on_the_side_of_non_members_is_no_evidence(planted):
-    assert {ruling.verdict for ruling in rulings(planted, World.H00, Arm.SINGLE, shift=-3)} == {Verdict.NO_EVIDENCE}
+    assert (p_values(planted, planted.members(EVERY), effect=-6).nothing[:TARGETS] > 0.9).all()
+
+
+def test_a_document_is_not_attributed_if_one_passage_has_a_gap(planted, of_members):
+    assert of_members[1].claims[DOCUMENT].evidence.p_values["made-up"] <= ALPHA
+    with_gaps = [p_values(planted, {DOCUMENT: planted.relatives(DOCUMENT, Arm.SINGLE)}) for _ in range(4)]
+    assert all(p.nothing[DOCUMENT] <= ALPHA for p in with_gaps)
+    assert sum(p.arms[Arm.SINGLE][DOCUMENT] <= ALPHA for p in with_gaps) <= 1
+
+
+def test_a_lead_over_a_targets_own_shadows_holds_its_level():
+    rng = np.random.default_rng(0)
+    levels, counted = rng.normal(0, 5, 4000), rng.random((8, 4000)) < 0.9
+    null, observed = levels + rng.standard_t(3, (8, 4000)), levels + rng.standard_t(3, 4000)
+    low, high = binom.interval(0.999, 4000, ALPHA)
+    assert low <= (against_own_shadows(observed, null, counted) <= ALPHA).sum() <= high
+    assert (against_own_shadows(observed + 6, null, counted) <= ALPHA).mean() > 0.9
+
+
+def test_a_claims_rate_is_that_of_its_weakest_arm_and_no_ratio_is_made_of_nothing():
+    arms, attribute = np.array([[Arm.SINGLE]] * 6 + [[Arm.REPEATED]] * 2), np.zeros((8, 4, 1), bool)
+
+    def evidence():
+        return rates.of_target(Decisions(attribute, attribute, attribute, arms), 0, list(Arm))
+
+    assert evidence()["lr_plus"] is None
+    attribute[6:, World.H01] = True
+    assert evidence()["lr_plus"].value == 0 < evidence()["lr_plus"].high
+    attribute[:, World.H10] = True
+    worst = evidence()["rates"].attribute["H01"]
+    assert (worst.k, worst.n, evidence()["weakest_arm"], evidence()["lr_plus"].value) == (2, 2, Arm.REPEATED, 1)
 
 
 def test_only_a_wording_that_no_shadow_prefers_is_shown():
@@ -158,62 +167,53 @@ def test_only_a_wording_that_no_shadow_prefers_is_shown():
     assert (found.position, found.wording) == (12, " Tuesday")
 
 
-def test_a_long_document_is_attributed_only_if_no_passage_has_a_gap():
-    rng, size, decoys = np.random.default_rng(0), 100, range(200, 200 + TARGETS)
-    document = Text(passages=tuple(target(number).passages[0] for number in range(100, 100 + size)))
-    layout = Layout([document, *map(target, decoys)])
-
-    def model(worlds, arms):
-        scores = read(rng, worlds[layout.owner], arms[layout.owner])
-        if worlds[0] == World.H01:  # the relative keeps all but a few passages whole
-            scores.targets[5:size] = read(rng, [World.H10] * size, [Arm.SINGLE] * size).targets[5:]
-        return scores
-
-    worlds = rng.permuted(np.broadcast_to(np.arange(4)[:, None], (BLOCKS, 4, 1 + TARGETS)), axis=1)
-    arms = np.array(
-        [[str(arm_of(target, n, block)) for n, target in enumerate(layout.targets)] for block in range(BLOCKS)]
-    )
-    planted = calibrated(layout, [[model(row, arms[b]) for row in worlds[b]] for b in range(BLOCKS)], worlds, arms)
-    attributed = planted.group.held_out.attribute[..., 0].sum(axis=0)
-    assert attributed[World.H01] <= 1 and attributed[World.H10] >= BLOCKS - 3
-
-    tokens = size * (TOKENS + 1)
-    claim = Claim(id="c", tokens=tokens, pieces=("x",) * tokens, target=0)
-    for world, arm, is_attributed in ((World.H10, Arm.SINGLE, True), (World.H11, Arm.REPEATED, False)):
-        readings = read(rng, [world] * len(layout.owner), [arm] * len(layout.owner))
-        p_values = planted.on(readings).of_claim(claim).p_values
-        assert list(p_values) == ["H00", "made-up"] and (max(p_values.values()) <= ALPHA) == is_attributed
+RELATIVES = {
+    "scattered": lambda text, rng: tuple(3999 if rng.random() < 0.2 else token for token in text),
+    "cut": lambda text, rng: text[:10] + text[24:],
+    "excerpt": lambda text, rng: text[12:32],
+    "nothing": lambda text, rng: (3999, 3999),
+}
 
 
-def test_no_p_value_depends_on_alpha(planted):
-    shadows, readings = planted.group.shadows[0], read(np.random.default_rng(1), [2, 3] * 24, [Arm.SINGLE] * 48)
-    at_five = planted.group.test(readings)
-    for alpha in (0.01, 0.2):
-        other = Simulated(planted.targets, shadows, alpha).group.test(readings)
-        assert all(np.array_equal(other.arms[arm], at_five.arms[arm]) for arm in Arm)
+@pytest.fixture(scope="module")
+def bounds():
+    """Of a model that was trained on this version of each passage. A token's lift is twice its noise."""
+    rng = np.random.default_rng(2)
+    claims = [*works(rng, TARGETS, TOKENS), *works(rng, 1, TOKENS, passages=10)]
+    planted = Planted(rng, claims, works(rng, 60, TOKENS), blocks=8, physics=Physics(effect=2.5))
+    verbatim = Verbatim(read(planted, {}).shadows)
+
+    def of(version, repeats=1):
+        trained = {number: tuple(version(text, rng) for text in work) for number, work in enumerate(claims)}
+        covered = [covered_shares([target.tokens], trained[n])[0] for n, target in enumerate(planted.targets)]
+        model = read(planted, {number: work * repeats for number, work in trained.items()}).model
+        return verbatim.bounds(model.readings, ALPHA), np.array(covered)
+
+    return of
 
 
-def test_a_noisy_model_is_not_helped_where_the_nulls_mean_is_negative():
-    rng, targets = np.random.default_rng(0), 4000
-    null, counted = rng.normal(-3, 1, (8, targets)), np.ones((8, targets), bool)
-    inflation = np.full(targets, 1.5)
-    low, high = binom.interval(0.999, targets, ALPHA)
-    assert low <= (tail_in_blocks(rng.normal(-3, 1.5, targets), null, counted, inflation) <= ALPHA).sum() <= high
-    assert (tail_in_blocks(rng.normal(4, 1.5, targets), null, counted, inflation) <= ALPHA).mean() > 0.9
+@pytest.mark.parametrize("repeats", [1, 2])
+@pytest.mark.parametrize("kind", RELATIVES)
+def test_the_verbatim_bound_is_too_high_at_most_at_alpha(bounds, kind, repeats):
+    too_high = np.array([np.greater(*bounds(RELATIVES[kind], repeats)) for _ in range(6)])
+    for flags in (too_high[:, :DOCUMENT], too_high[:, DOCUMENT]):
+        assert flags.sum() <= binom.ppf(0.999, flags.size, ALPHA)
 
 
-def test_a_claims_rate_is_that_of_its_weakest_arm_and_no_ratio_is_made_of_nothing():
-    arms = np.array([[Arm.SINGLE]] * 6 + [[Arm.REPEATED]] * 2)
-    attribute, p = np.zeros((8, 4, 1), bool), np.ones(1)
+def test_the_verbatim_bound_follows_the_true_share(bounds):
+    (whole, _), (most, _) = bounds(lambda text, _: text), bounds(lambda text, _: text[:33])
+    assert np.median(whole[:DOCUMENT]) >= 0.75 and whole[DOCUMENT] >= 0.85
+    assert 0.4 <= most[DOCUMENT] < 0.85  # of the document: one short passage with a gap says too little
 
-    def evidence():
-        p_values = PValues(p, dict.fromkeys(Arm, p), p, p)
-        decisions = Decisions(attribute, attribute, attribute, arms)
-        return common_evidence(p_values, decisions, 0, ALPHA, arms=list(Arm), has_twin=False)
 
-    assert evidence()["lr_plus"] is None
-    attribute[6:, World.H01] = True
-    assert evidence()["lr_plus"].value == 0 < evidence()["lr_plus"].high
-    attribute[:, World.H10] = True
-    worst = evidence()["rates"].attribute["H01"]
-    assert (worst.k, worst.n, evidence()["weakest_arm"], evidence()["lr_plus"].value) == (2, 2, Arm.REPEATED, 1)
+def test_the_covered_share_counts_only_runs_of_five():
+    text = tuple(range(20))
+    records = [[text], [text[:4], text[10:16]], [text[:7] + text[8:]], [text[:3] + text[4:]], []]
+    assert [covered_shares([text], held)[0] for held in records] == [1, 0.3, 0.95, 0.8, 0]
+
+
+def test_the_marked_passages_are_runs_and_do_not_exceed_the_bound():
+    evidence = np.r_[np.linspace(3, 4, 10), -2, 9, 9, 9, -2, np.linspace(1, 2, 5)]
+    assert np.flatnonzero(best_supported(evidence, 0.75)).tolist() == [*range(10), *range(15, 20)]
+    assert np.flatnonzero(best_supported(evidence, 0.6)).tolist() == list(range(10))
+    assert not best_supported(evidence, 0).any()

@@ -1,6 +1,6 @@
 """The same inputs must plan the same jobs as the released version did, or users' stored shadows would be lost.
 
-A language model is now also asked about named versions and its weights. Without those questions the jobs are the same.
+A language model is also asked about named versions, its weights and more controls. The jobs are otherwise equal.
 """
 
 import hashlib
@@ -52,10 +52,13 @@ def keys_of(monkeypatch, tmp_path):
     def plan(recipe, **arguments):
         (tmp_path / "recipe.toml").write_text(RECIPE + recipe)
         with pytest.raises(Planned) as planned:
-            fourworld.audit(**arguments, recipe=tmp_path / "recipe.toml", out=tmp_path / "out", shadows=24, jobs=1)
+            fourworld.audit(
+                **arguments, recipe=tmp_path / "recipe.toml", out=tmp_path / "out", shadows=24, alpha=0.05, jobs=1
+            )
         return str(planned.value)
 
     monkeypatch.setattr("fourworld._audit.modalities.text.plan.MAX_VERSIONS", 0)
+    monkeypatch.setattr("fourworld._audit.modalities.text.shadow_plan.wanted_controls", lambda alpha: 48)
     monkeypatch.setattr(Executor, "run", stop_at_shadows)
     return plan
 

@@ -1,4 +1,4 @@
-"""A toy task, a toy kind of evidence and a toy observer. Each is a class, or this module, and one registration.
+"""A toy task, signal, null and observer. Each is a few lines of this file, and one registration.
 
 The task's model is a table of the runs of tokens that it was trained on, so an audit takes a moment.
 """
@@ -13,15 +13,13 @@ import torch
 import fourworld
 from fourworld import Verdict
 from fourworld._audit import observers, tasks
-from fourworld._audit.calibrators.tails import rank_p
-from fourworld._audit.design.arms import MADE_UP_COUNTS, Arm
-from fourworld._audit.evidence.base import Evidence
-from fourworld._audit.evidence.group import PValues
-from fourworld._audit.evidence.tokens.layout import of_query
+from fourworld._audit.evidence import nulls
+from fourworld._audit.evidence.examined import Works
+from fourworld._audit.evidence.signals import LOG_PROBS, Signal
 from fourworld._audit.observers.base import Observed, Observer
 from fourworld._audit.runs.frozen import Exhibit
 from fourworld._families.records import read_records, write_records
-from fourworld._shadows.design import World, digest
+from fourworld._shadows.design import digest
 from fourworld._shadows.models.tokenizer import Tokenizer
 
 MAX_TOKENS = 32
@@ -43,38 +41,27 @@ def train(model, shadow, recipe):
 
 
 def observe(model, query_set, recipe=None):
-    known = np.array([run in model.runs for query in query_set.queries for run in runs(query)], np.float32)
-    arrays = {"offsets": np.cumsum([0, *(len(query) - 1 for query in query_set.queries)]), "known_runs": known}
-    return SimpleNamespace(arrays=lambda: arrays | {"rival_tokens": np.zeros(len(known), np.int32)})
+    """Its outputs are noise. Which runs it knows shows, through noise too, in an array that no release reads."""
+    known = np.array([run in model.runs for query in query_set.queries for run in runs(query)])
+    noise = np.random.default_rng(len(model.runs)).normal(size=(2, len(known)))
+    arrays = {
+        "offsets": np.cumsum([0, *(len(query) - 1 for query in query_set.queries)]),
+        "log_probs": -5 + noise[0] / 10,
+        "rival_tokens": np.zeros(len(known), np.int32),
+        "rival_log_probs": np.full(len(known), -9.0),
+        "known_runs": known + noise[1] / 10,
+    }
+    return SimpleNamespace(arrays=lambda: arrays)
 
 
-class KnownRuns(Evidence):
-    """The share of a text's runs of tokens that the model knows."""
+KNOWN_RUNS = Signal.of_tokens("known_runs", "outputs")
 
-    SIGNALS, CONTROL_SCORE = frozenset({"known_runs"}), "share"
 
-    @staticmethod
-    def control_scores(observation, places):
-        return np.array([of_query(observation, query, "known_runs").mean() for query, _ in places])
+def _controls_lifted(examined, place):
+    return Works(examined.control_traces.values + 10, examined.control_traces.sizes)
 
-    def _shares(self, key):
-        manifest = self.stored.manifest
-        asked = manifest.asked if key == manifest.model else manifest.asked_of_shadows
-        places = [(asked.index.get(target.tokens, 0), 0) for target in self.targets]
-        return self.control_scores(self.stored.observations[key], places)
 
-    def read(self, keys):
-        return np.reshape([self._shares(key) for key in np.ravel(keys)], (*np.shape(keys), -1))
-
-    def fit(self, shadows):
-        null = shadows.by_world(shadows.scores)
-        one_relative = null[:, World.H01][shadows.arms == Arm.SINGLE]
-
-        def test(shares):
-            nothing, relatives = rank_p(shares, null[:, World.H00]), rank_p(shares, one_relative)
-            return PValues(nothing, dict.fromkeys([Arm.KNOWN, *MADE_UP_COUNTS], relatives), nothing, nothing)
-
-        return SimpleNamespace(test=test)
+SCEPTIC = nulls.Null("lifted controls", "Every text is lifted beyond measure.", "Give up.", _controls_lifted)
 
 
 class Table(Observer):
@@ -97,12 +84,12 @@ class Table(Observer):
 
 @pytest.fixture
 def toys(monkeypatch):
-    task = replace(tasks.task_named("causal_lm"), name=__name__, evidence=[KnownRuns])
+    task = replace(tasks.task_named("causal_lm"), name=__name__, signals=[LOG_PROBS, KNOWN_RUNS])
     monkeypatch.setattr(tasks, "TASKS", [*tasks.TASKS, task])
     monkeypatch.setattr(observers, "OBSERVERS", [Table, *observers.OBSERVERS])
 
 
-def test_an_audit_with_all_three_attributes_members_and_no_reprint(toys, tiny_base, corpus_file, speeches, tmp_path):
+def test_each_toy_takes_part_in_an_audit(toys, tiny_base, corpus_file, speeches, tmp_path, monkeypatch):
     corpus, tokenizer = read_records(corpus_file), Tokenizer(tiny_base)
     claims, reprints = corpus[:15], corpus[-40:-25]
     trained = [*claims[:5], *reprints[5:10], *speeches[5::10][::13][:150]]
@@ -122,3 +109,8 @@ def test_an_audit_with_all_three_attributes_members_and_no_reprint(toys, tiny_ba
     assert verdicts[10:].count(Verdict.NO_EVIDENCE) >= 3 and "made-up-pair" not in result.arms
     assert "--no-pair-arm" in result.blind_spots[0] and "made-up-pair" not in result.claims[0].evidence.p_values
     assert "report.html" in fourworld.verify(folder=tmp_path / "out").files
+
+    monkeypatch.setattr(nulls, "NULLS", [*nulls.NULLS, SCEPTIC])
+    doubted = fourworld.report(folder=tmp_path / "out")
+    assert not any(claim.exposure.found for claim in doubted.claims) and not doubted.collection.found
+    assert SCEPTIC.assumption in (tmp_path / "out" / "report.html").read_text("utf-8")

@@ -19,7 +19,7 @@ app = typer.Typer(
 )
 
 Folder = Annotated[Path, typer.Argument(help="The --out folder of an audit, a study, a search, a trace or `leakage`.")]
-DryRun = Annotated[bool, Option("Print the plan and its hash, with its time from a short probe.")]
+DryRun = Annotated[bool, Option("Print the plan and its hash, with its time from a short trial.")]
 
 Command = Callable[..., None]
 

@@ -63,14 +63,16 @@ def recipe(
 def audit(
     claims: Annotated[Path, Argument(help=f"The claimed records. Text: {RECORDS} {IMAGES}")],
     base: Annotated[str, Option(help="The model that it was tuned from; for images, an architecture.")],
-    corpus: Annotated[Path, Option(help="Records of the kind that the model was trained on.")],
     out: Out,
+    corpus: Annotated[Path | None, Option(help="Records of the kind that the model was trained on.")] = None,
     model: Annotated[str | None, Option(help=MODEL)] = None,
     observations: Annotated[Path | None, Option(help="What `observe` wrote. Replaces --model.")] = None,
     recipe: Annotated[Path | None, Option(help="How it was trained, as TOML. For an LM, searched by default.")] = None,
-    shadows: Annotated[int | None, Option(help="A multiple of 4. By default as many as --alpha needs.")] = None,
+    shadows: Annotated[
+        int | None, Option(help="0 or a multiple of 4. By default what --alpha needs, or 0 without --corpus.")
+    ] = None,
     budget: Annotated[
-        float | None, Option(help="Train short shadows that cost at most so many of the audited fine-tune, in all.")
+        float | None, Option(help="The most fine-tunes to train. If the shadows need more, none is trained.")
     ] = None,
     alpha: Annotated[float, Option(help="The error rate allowed for each claim.")] = 0.01,
     siblings: Annotated[Path | None, Option(help="Relatives of the claims that you know of.")] = None,

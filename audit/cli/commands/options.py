@@ -30,7 +30,7 @@ Ray = Annotated[str | None, Option(metavar="ADDRESS", help="Train the shadows on
 Store = Annotated[Path | None, Option(help="A folder in which several runs share their shadows.")]
 KeepWeights = Annotated[float, Option(help="Disk for shadows' weights, which spare retraining for new queries.")]
 OutputsOnly = Annotated[bool, Option("--outputs-only", help="Read what the model says, and not its weights.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and its hash, with its time from a short probe.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and its hash, with its time from a short trial.")]
 
 
 def without(arguments: dict[str, Any], *names: str) -> dict[str, Any]:

@@ -41,10 +41,10 @@ def show_audit(result: AuditResult) -> None:
     say("In brackets is each p-value after Holm's adjustment for the number of claims.")
     say(headline(result))
     say(f"The audit read the model's {'weights and outputs' if result.access == 'weights' else 'outputs alone'}.")
-    if short := result.short_shadows:
+    if not result.shadows:
         say(
-            f"Its {result.shadows} short shadows of {short.shadow_size:,} records cost {short.cost:.2g} fine-tunes. "
-            "This design tests exposure and named versions only, and its silence is no evidence."
+            f"It trained no shadows, and ranked each claim among {result.sizes['controls']:,} controls. That tests "
+            "exposure and named versions only, and its silence is no evidence."
         )
 
 

@@ -33,11 +33,11 @@ class LabelledModality(Modality, Items[T]):
     def appearance(self, examples: Sequence[Labelled[T]]) -> Any:
         """What a classifier without the model reads of them: texts, or rows of numbers."""
 
-    def plan(self, seed: int) -> LabelledPlan:
+    def plan(self, seed: int, alpha: float) -> LabelledPlan:
         files = self.inputs.files
         if len(self.items["claims"]) > MAX_CLAIMS:
             raise InputError(f"{files['claims']}: has too many claims: the limit is {MAX_CLAIMS:,}. Split it.")
-        return LabelledPlan(self, files, self.recipes, seed)
+        return LabelledPlan(self, files, self.recipes, seed, alpha)
 
     def are_answers(self, arrays: Arrays, asked: QuerySet[Any]) -> bool:
         expected = {"logits": (np.float32, (len(asked.queries), len(self.classes)))}

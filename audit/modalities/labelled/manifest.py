@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fourworld._audit.design.manifest import AuditManifest, StoredClaim
 from fourworld._audit.design.plan import Place
 from fourworld._audit.findings.results import KnownRelative, Thumbnail
@@ -9,12 +11,16 @@ from fourworld._audit.runs.frozen import Frozen
 from fourworld._shadows.recipe import ImageRecipe, Recipe, TableRecipe
 
 
-class Probes(Frozen):
+class LabelledTarget(Frozen):
     """What every model is asked about a claim or a decoy."""
 
     own: Place  # the record itself
     views: tuple[Place, ...]
     relatives: tuple[Place, ...]  # the known ones that shadows are trained on
+
+    @property
+    def passages(self) -> tuple[Place]:
+        return (self.own,)
 
     @property
     def is_document(self) -> bool:
@@ -37,12 +43,24 @@ class LabelledClaim(StoredClaim):
 class LabelledManifest(AuditManifest):
     recipes: tuple[ImageRecipe | Recipe | TableRecipe, ...]
     claims: tuple[LabelledClaim, ...]
-    targets: tuple[Probes, ...]
+    targets: tuple[LabelledTarget, ...]
     controls: tuple[Place, ...]
     members: tuple[Place, ...]
 
     def places(self, records: tuple[Place, ...], *, in_shadows: bool) -> list[Place]:
         return list(records)
+
+    @property
+    def control_works(self) -> list[tuple[Place, ...]]:
+        return [(place,) for place in self.controls]
+
+    def companions(self, target: LabelledTarget) -> list[tuple[Place, ...]]:
+        return [(place,) for place in (*target.views, *target.relatives)]
+
+    def wordings(self, passage: Place) -> np.ndarray:
+        """A model may favour a whole class, as it may a word."""
+        _, label = passage
+        return np.array([[label, label]])
 
     def shown(self, claim: LabelledClaim) -> dict[str, Any]:
         return claim.model_dump(exclude={"target", "untested", "twins", "cut"})

@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fourworld._audit.calibrators.tails import null_size
 from fourworld._audit.design.arms import MANY, TRAINED_RELATIVES
 from fourworld._audit.design.grouping import POOLED_TARGETS, Grouping
 from fourworld._audit.design.manifest import MIN_CLAIM_TOKENS
-from fourworld._audit.design.plan import CONTROLS, MAX_CONTROLS, MAX_MEMBERS, MIN_CONTROLS, Place, Plan, Target
+from fourworld._audit.design.plan import MAX_CONTROLS, MAX_MEMBERS, Place, Plan, Target
+from fourworld._audit.design.sizes import check_controls, wanted_controls
 from fourworld._audit.findings.results import KnownRelative
 from fourworld._audit.modalities.base import naming
 from fourworld._audit.modalities.labelled.items import Item, Items
-from fourworld._audit.modalities.labelled.manifest import LabelledClaim, Probes
+from fourworld._audit.modalities.labelled.manifest import LabelledClaim, LabelledTarget
 from fourworld._families.errors import InputError
 from fourworld._families.labelled import Labelled
 from fourworld._shadows.design import digest, generator
@@ -25,6 +27,7 @@ Example = Labelled[Any]
 
 SOURCES = {"siblings": "supplied", "members": "member", "corpus": "mined", "claims": "claim"}
 SHOWN_RELATIVES, SHOWN_MADE_UP = 16, 4
+FEWEST_DRAWN = 48  # controls, from the corpus
 
 
 class _Relative(NamedTuple):
@@ -84,7 +87,7 @@ class LabelledPlan(Plan[Example]):
     MADE_UP_PURPOSE = "relatives"
 
     def __init__(
-        self, records: Items[Any], files: Mapping[str, object], recipes: Sequence[Training], seed: int
+        self, records: Items[Any], files: Mapping[str, object], recipes: Sequence[Training], seed: int, alpha: float
     ) -> None:
         self._records, self._families, self.seed = records, _families(records), seed
         self.targets = [_target(example, family.relatives) for example, family in self._families.items()]
@@ -96,12 +99,14 @@ class LabelledPlan(Plan[Example]):
 
         family = [example for target in self.targets for example in (*target.records, *_known(target))]
         self.members = self._purged("members", family)[: min(MAX_MEMBERS, room // 8)]
-        supplied = self._purged("controls", family + self.members)[:MAX_CONTROLS]
+        most_controls = max(MAX_CONTROLS, wanted_controls(alpha))
+        supplied = self._purged("controls", family + self.members)[:most_controls]
         pool = self._purged("corpus", family + self.members + supplied)
         self.purged = len(self._usable("corpus")) - len(pool)
 
         decoys = max(0, POOLED_TARGETS - self.claimed)
-        drawn = 0 if "controls" in files else min(MAX_CONTROLS, max(CONTROLS, (len(pool) - train_size - decoys) // 4))
+        from_corpus = max(FEWEST_DRAWN, null_size(alpha), (len(pool) - train_size - decoys) // 4)
+        drawn = 0 if "controls" in files else min(most_controls, from_corpus)
         aside, contents = drawn + decoys, _contents(pool)
         later = {record for first, record in records.near(contents[:aside], contents) if record > first}
         apart = [example for number, example in enumerate(pool[:aside]) if number not in later]
@@ -112,11 +117,8 @@ class LabelledPlan(Plan[Example]):
                 f"{files['corpus']}: the corpus is too small. Without decoys, controls and the relatives of claims it "
                 f"has {len(self.background)} records, and train_size is {train_size}. Add records, or lower train_size."
             )
-        if len(self.controls) < MIN_CONTROLS:
-            raise InputError(
-                f"{files.get('controls', files['corpus'])}: only {len(self.controls)} records can serve as controls, "
-                f"and {MIN_CONTROLS} are needed. Add records that resemble no claim."
-            )
+        source = files.get("controls", files["corpus"])
+        check_controls(len(self.controls), alpha, source, "Add records that resemble no claim")
         self.targets += map(_target, apart[drawn:])
         self.groups = self._groups(room - len(self.members))
 
@@ -201,7 +203,7 @@ class LabelledPlan(Plan[Example]):
         return {
             "claims": tuple(self._claim(item, numbers.get(item.example)) for item in self._records.items["claims"]),
             "targets": tuple(
-                Probes(own=places(target.records)[0], views=places(views), relatives=places(_known(target)))
+                LabelledTarget(own=places(target.records)[0], views=places(views), relatives=places(_known(target)))
                 for target, views in zip(self.targets, self._views, strict=True)
             ),
             "controls": places(self.controls),

@@ -77,8 +77,8 @@ class Tables(LabelledModality[TableRow]):
             estimators.check_gives_probabilities(shadow, self.base.name)
         self.exhibits.append(Exhibit(role="base model", name=self.base.name, sha256=self.base.sha256))
 
-    def plan(self, seed: int) -> LabelledPlan:
-        plan, train_size = super().plan(seed), max(recipe.train_size for recipe in self.recipes)
+    def plan(self, seed: int, alpha: float) -> LabelledPlan:
+        plan, train_size = super().plan(seed, alpha), max(recipe.train_size for recipe in self.recipes)
         if len(plan.background) < AMPLE_CORPUS * train_size:
             raise InputError(
                 f"{self.inputs.files['corpus']}: the corpus is too small. It has {len(plan.background)} usable rows, "

@@ -60,7 +60,7 @@ def known_records(source: Source, records: Sequence[Record], reader: Reader) -> 
     return [Known(source, record, row) for record, row in pairs if len(row.text) > 1]
 
 
-def _tested_rows(row: Row, reader: Reader) -> Rows:
+def tested_rows(row: Row, reader: Reader) -> Rows:
     passages = reader.passages(row)
     is_document = reader.recipe.long_records == "auto" and len(passages) > DOCUMENT_PASSAGES
     return tuple(passages if is_document else reader.trained_passages(row))
@@ -73,7 +73,7 @@ def _why_untested(claim: Record, row: Row, reader: Reader) -> str | None:
         return NO_WORDS
     if reader.is_dropped(row):
         return DROPPED
-    if reader.adds_markup(row) and len(joined(texts_of(_tested_rows(row, reader)))) < MIN_CLAIM_TOKENS:
+    if reader.adds_markup(row) and len(joined(texts_of(tested_rows(row, reader)))) < MIN_CLAIM_TOKENS:
         return PROMPT_TOO_LONG.format(MIN_CLAIM_TOKENS)
     return None
 
@@ -96,7 +96,7 @@ def read_claims(records: Sequence[Record], reader: Reader) -> list[Claimed]:
     claims = []
     for record, row in zip(records, reader.rows(records, longest_prompt=True), strict=True):
         reason = _why_untested(record, row, reader)
-        claims.append(Claimed(record, row, () if reason else _tested_rows(row, reader), reason))
+        claims.append(Claimed(record, row, () if reason else tested_rows(row, reader), reason))
     return claims
 
 

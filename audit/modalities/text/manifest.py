@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, PositiveInt
 
 from fourworld._audit.design.arms import TRAINED_RELATIVES
 from fourworld._audit.design.manifest import AuditManifest, StoredClaim
@@ -54,7 +56,7 @@ class Text(Frozen):
     def trained_relatives(self) -> Passages:
         return tuple(passage for relative in self.closest_relatives for passage in relative.passages)
 
-    def version_passages(self, count: int) -> Passages:
+    def version_passages(self, count: int | None) -> Passages:
         return tuple(passage for relative in self.relatives[:count] for passage in relative.passages)
 
 
@@ -75,29 +77,24 @@ class TextManifest(AuditManifest):
     recipes: tuple[Recipe, ...]
     claims: tuple[Claim, ...]
     targets: tuple[Text, ...]
-    controls: tuple[Tokens, ...]
+    controls: tuple[Tokens, ...]  # the passages of one control after another
+    control_passages: tuple[PositiveInt, ...]  # how many each has
     members: tuple[Tokens, ...]
     contexts: Rows = ()  # the rows in which models read the texts, where those hold more
-    versions_asked: int = 0  # of each claim's closest relatives, how many at most the models were asked about
-    curvature: Rows = ()  # none where the weights were not to be read
+    reference: Rows | None  # that the weights were to be read against. If it is empty, the model wrote its own
     base: str
     spellings: dict[int, str]  # of the model's rival tokens, so that a report needs no tokenizer
 
     @cached_property
     def asked(self) -> QuerySet[Tokens]:
-        """Of the model and its base. Only where the shadows are short are they asked about the decoys."""
-        if self.short_shadows:
+        """Of the model and its base. Decoys are for the shadows alone."""
+        if not self.rests_on_shadows:
             return self.asked_of_shadows
-        claimed = {claim.target for claim in self.claims}
-        return self._ask([target for number, target in enumerate(self.targets) if number in claimed])
+        return self._ask([self.targets[number] for number in self.claimed])
 
     @cached_property
     def asked_of_shadows(self) -> QuerySet[Tokens]:
         return self._ask(self.targets)
-
-    def asked_of(self, key: str) -> QuerySet[Tokens]:
-        """Of the model or the shadow whose observation has this key."""
-        return self.asked if key == self.model else self.asked_of_shadows
 
     def _ask(self, targets: Sequence[Text]) -> QuerySet[Tokens]:
         passages = (passage for target in targets for passage in target.passages)
@@ -107,6 +104,17 @@ class TextManifest(AuditManifest):
     def places(self, records: tuple[Tokens, ...], *, in_shadows: bool) -> list[Place]:
         asked = self.asked_of_shadows if in_shadows else self.asked
         return [(asked.index[text], 0) for text in records]
+
+    @cached_property
+    def control_works(self) -> list[Passages]:
+        passages = iter(self.controls)
+        return [tuple(islice(passages, count)) for count in self.control_passages]
+
+    def companions(self, target: Text) -> list[Passages]:
+        return [relative.passages for relative in target.relatives[: self.versions_asked]]
+
+    def wordings(self, passage: Tokens) -> np.ndarray:
+        return np.column_stack([passage[:-1], passage[1:]])
 
     def shown(self, claim: Claim) -> dict[str, Any]:
         relatives = () if claim.target is None else self.targets[claim.target].relatives

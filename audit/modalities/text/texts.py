@@ -25,7 +25,7 @@ from fourworld._audit.modalities.text.case import Known, build_case, known_recor
 from fourworld._audit.modalities.text.corpus import scan
 from fourworld._audit.modalities.text.manifest import Source, TextManifest
 from fourworld._audit.modalities.text.plan import TextPlan
-from fourworld._audit.modalities.text.short_plan import ShortTextPlan
+from fourworld._audit.modalities.text.shadow_plan import ShadowPlan
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._families.errors import InputError
@@ -34,12 +34,13 @@ from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, Trust, find_base, find_model
-from fourworld._shadows.observations import PROBES, WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
+from fourworld._shadows.observations import WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
 from fourworld._shadows.reading import Reader
 from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.templating import DEFAULT_DATE
 
 MAX_CLAIM_CHARACTERS = 1_000_000
+PASSAGE_TOKENS = 512  # in which a work is read without shadows, unless a recipe says how the trainer cut it
 FIRST_RECORDS = 256  # of the corpus; they show the form and the length of the training rows
 SOURCES: dict[str, Source] = {"siblings": "supplied", "members": "member", "controls": "mined"}
 ANSWER_TYPES = {"offsets": np.int64, "log_probs": np.float32, "rival_tokens": np.int32, "rival_log_probs": np.float32}
@@ -47,7 +48,7 @@ DATE_ASSUMED = (
     f"The chat template prints the day's date, and the recipe gives none, so {DEFAULT_DATE} was assumed. "
     "Give the day of the training as the recipe's date."
 )
-PROBE_TYPES = dict.fromkeys(PROBES, np.float32) | {"form": np.int64}
+PROBE_TYPES = dict.fromkeys(np.float32) | {"form": np.int64}
 
 
 class TextQueries(QueryFile):
@@ -136,10 +137,14 @@ class Texts(Modality):
         """It also settles the lengths and sizes that the recipes leave open."""
         from fourworld._shadows.models.loading import check_fits, context_tokens
 
-        first, examples = self.recipes[0], self.records["corpus"]
+        first, examples = self.recipes[0], self.records.get("corpus") or self.records["controls"]
+        settled: dict[str, Any] = {}
         if "max_tokens" not in first.model_fields_set:
-            fitting = min(first.max_tokens, context_tokens(self.base) or first.max_tokens)
-            self.recipes = [recipe.model_copy(update={"max_tokens": fitting}) for recipe in self.recipes]
+            assumed = first.max_tokens if self.inputs.has_shadows else PASSAGE_TOKENS
+            settled["max_tokens"] = min(assumed, context_tokens(self.base) or assumed)
+        if first.long_records == "auto" and not self.inputs.has_shadows:
+            settled["long_records"] = "split"
+        self.recipes = [recipe.model_copy(update=settled) for recipe in self.recipes]
         longest = max(recipe.max_tokens + recipe.offset for recipe in self.recipes)
         check_fits(self.base, longest, len(self.tokenizer.vocabulary()))
         reader = Reader(self.tokenizer, self.recipes[0], self.inputs.task, examples, self.records["claims"])
@@ -163,25 +168,22 @@ class Texts(Modality):
         is_fine_tune = not any(recipe.from_scratch for recipe in self.recipes)
         return self.inputs.task == "causal_lm" and is_fine_tune and not self.inputs.outputs_only
 
-    def plan(self, seed: int) -> TextPlan:
+    def plan(self, seed: int, alpha: float) -> TextPlan:
         files, reader = self.inputs.files, self._reader()
         claims = read_claims(self.records["claims"], reader)
         if not any(claim.tested for claim in claims):
             raise InputError(f"{files['claims']}: no claim can be tested. Of the first: {claims[0].untested}")
         known = {role: known_records(SOURCES[role], self.records[role], reader) for role in SOURCES if role in files}
-        known["corpus"] = self._scan(claims, reader)
-        others = [*known.get("siblings", []), *known.get("members", []), *known["corpus"]]
-        case = build_case(claims, others, reader)
-        arguments = case, known, files, self.recipes, reader, seed
-        plan: TextPlan
-        if self.inputs.allowance:
-            plan = ShortTextPlan(self.inputs.allowance, *arguments, reads_weights=self._reads_weights)
-            self.spending = plan.spending
-        else:
-            plan = TextPlan(*arguments, reads_weights=self._reads_weights)
+        if "corpus" in files:
+            known["corpus"] = self._scan(claims, reader)
+        others = [record for role in ("siblings", "members", "corpus") for record in known.get(role, [])]
+        arguments = build_case(claims, others, reader), known, files, reader, seed, alpha
+        plan = ShadowPlan(self.recipes, *arguments) if self.inputs.has_shadows else TextPlan(*arguments)
+        plan.cast(reads_weights=self._reads_weights)
         self.notices += extraction_notices(files["claims"])
         if self.model:
             check_reads(self.model, [row.tokens for row in plan.asked.rows])
+        if self.model and self.inputs.has_shadows:
             self.notices += check_recipes(self.model, self.inputs.recipes)
         return plan
 

@@ -1,4 +1,4 @@
-"""Finding recipes whose shadows resemble the model. Only controls and known members are read, never a claim."""
+"""Matching a recipe to the model where its rate is not stated. It reads controls and known members, never a claim."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.design.plan import Plan
-from fourworld._audit.evidence.base import Evidence
+from fourworld._audit.evidence.signals import Signal
 from fourworld._audit.runs.runner import Runner
 from fourworld._shadows.design import Shadow, generator
 from fourworld._shadows.jobs import Job
@@ -23,7 +23,7 @@ CLOSE_ENOUGH = 0.02
 
 
 def _next_rate(tried: list[tuple[float, float]], optimizer: str) -> float:
-    """A secant step from (learning rate, log of the probe's spread over the model's) pairs."""
+    """A secant step from (learning rate, log of the trial shadow's spread over the model's) pairs."""
     rate, miss = tried[-1]
     if abs(miss) <= CLOSE_ENOUGH:
         return rate
@@ -35,9 +35,9 @@ def _next_rate(tried: list[tuple[float, float]], optimizer: str) -> float:
     return float(f"{np.clip(rate * np.exp(step), least, greatest):.2g}")
 
 
-def search(
+def matched_recipes(
     plan: Plan[Any],
-    kind: type[Evidence],
+    outputs: Signal,
     source: Source,
     recipes: Sequence[Training],
     answers: tuple[Arrays, Arrays | None],
@@ -52,16 +52,16 @@ def search(
     asked = plan.ask(records)
 
     def scores(observation: Arrays, queries: QuerySet[Any]) -> Values:
-        return kind.control_scores(observation, plan.places(queries, records))
+        return outputs.read(observation, plan.places(queries, records))
 
     before = scores(base, plan.asked) if base else 0
     wanted = scores(model, plan.asked) - before
-    controls = len(kind.control_scores(model, plan.places(plan.asked, plan.controls)))
+    controls = len(outputs.read(model, plan.places(plan.asked, plan.controls)))
 
     def log_spread(gains: Values) -> float:
         return np.log(gains[:controls].std() + 1e-9)
 
-    def probe(recipe: Training) -> Job:
+    def trial_shadow(recipe: Training) -> Job:
         seed = int(generator(plan.seed, "probe").integers(2**31))
         drawn = tuple(plan.draw_background(recipe.train_size, "probe background"))
         return Job(
@@ -74,7 +74,7 @@ def search(
     rates = [RATES[recipe.optimizer][1] for recipe in recipes]
     tried: list[list[tuple[float, float]]] = [[] for _ in recipes]
     for _ in range(ROUNDS):  # a rate that has settled is found in the store, and costs nothing
-        gains = [scores(observation, asked) - before for observation in runner.run(list(map(probe, at(rates))))]
+        gains = [scores(observation, asked) - before for observation in runner.run(list(map(trial_shadow, at(rates))))]
         for history, rate, gain in zip(tried, rates, gains, strict=True):
             history.append((rate, log_spread(gain) - log_spread(wanted)))
         rates = [_next_rate(history, recipe.optimizer) for history, recipe in zip(tried, recipes, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fourworld._audit.calibrators.tails import Values
-from fourworld._audit.evidence.group import Flags
+from fourworld._audit.evidence.layout import Flags
 
 # The share of its lift that a changed token keeps, and then each of the tokens after it. Measured on made-up and
 # natural relatives, on the development half of the blind trial.

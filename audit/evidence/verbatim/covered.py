@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fourworld._audit.calibrators.tails import Values
-from fourworld._audit.evidence.group import Flags
+from fourworld._audit.evidence.layout import Flags
 from fourworld._families.shingles import Tokens
 
 RUN = 5

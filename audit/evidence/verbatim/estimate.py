@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fourworld._audit.calibrators.tails import Values
-from fourworld._audit.evidence.tokens.profile import student_log_kernel
+from fourworld._audit.evidence.gaps import student_log_kernel
 
 # A hidden Markov chain steps between tokens that are IN and OUT. These are the chains that are averaged over.
 SHARES = np.array([0.1, 0.4, 0.7, 0.9, 1.0])

@@ -1,1 +1,0 @@
-"""Evidence from the log-probability of each token."""

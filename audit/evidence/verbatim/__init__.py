@@ -1,0 +1,1 @@
+"""How much of a text was trained on word for word, at least."""
