@@ -9,6 +9,7 @@ from fourworld._audit.modalities.pairing import vocabulary_of
 from fourworld._audit.modalities.text.texts import TextQueries
 from fourworld._audit.observers.served import Served
 from fourworld._audit.observers.supplied import holds_answers, write_answers
+from fourworld._audit.runs.migrations.format_2.audit import upgraded_queries
 from fourworld._audit.runs.outputs import check_output_file
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
@@ -22,10 +23,10 @@ from fourworld._shadows.observations import QuerySet
 
 def read_query_file(path: Path) -> QueryFile:
     try:
-        content = read_text(path)
-        task = task_named(str(json.loads(content).get("task", "causal_lm")), str(path))
-        return task.modality.QUERY_FILE.model_validate_json(content)
-    except (ValueError, AttributeError, RecursionError) as error:
+        content = upgraded_queries(json.loads(read_text(path)))
+        task = task_named(str(content.get("task", "causal_lm")), str(path))
+        return task.modality.QUERY_FILE.model_validate_json(json.dumps(content))
+    except (ValueError, TypeError, RecursionError) as error:
         raise InputError(
             f"{path}: is not a query file of format 1 or 2 ({' '.join(str(error).split())[:200]}). "
             "Give the queries.json that `fourworld audit --dry-run` wrote, or upgrade fourworld if it is newer."

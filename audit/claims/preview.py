@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from typing import Any
 
 from fourworld._audit.claims.run import QUERIES, Audit
 from fourworld._audit.design.plan import MIN_BLOCKS
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
-from fourworld._shadows.cost import Space, Workload, measure, reading_bytes, space
+from fourworld._shadows.cost import Space, Workload, measure, reading_bytes, reading_seconds, space
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
@@ -32,16 +33,17 @@ def preview(
     planning_seconds: float,
     tell: Callable[[str], None],
 ) -> Preview:
-    room, cost_notes = _space(audit, keep_weights_gb) if audit.count.shadows else (None, [])
-    timing = None
-    if not audit.count.shadows:
-        cost_notes.append("Nothing is trained.")
-    elif room is None or room.fits(executor):
-        tell("Timing a few steps and queries of a shadow on each worker.")
-        timing = measure(executor, _workloads(audit, executor))
-        timing = replace(timing, start=timing.start + planning_seconds)
-    else:
+    room, cost_notes = _space(audit, keep_weights_gb)
+    seconds = None
+    if room is not None and not room.fits(executor):
         cost_notes.append(TOO_LARGE)
+    elif audit.count.shadows:
+        tell("Timing a few steps and queries of a shadow on each worker.")
+        seconds = planning_seconds + measure(executor, _workloads(audit, executor)).seconds
+    elif weights := audit.plan.asked.weights:
+        base: Any = audit.modality.base
+        tokens = sum(map(len, audit.plan.asked.rows))
+        seconds = planning_seconds + reading_seconds(base, weights, tokens, executor.device)
     notes = [
         *_design_notes(audit),
         *audit.access_notes,
@@ -52,7 +54,7 @@ def preview(
     tell("Making the plan's hash.")
     return Preview(
         shadows=audit.count.shadows,
-        seconds=timing.seconds if timing else None,
+        seconds=seconds,
         notes=tuple(notes),
         plan_sha256=audit.plan_sha256(executor),
         **(asdict(room) if room else {}),
@@ -62,12 +64,12 @@ def preview(
 def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str]]:
     if audit.request.trust.code:  # the size of a model that brings its own code is not known before it runs
         return None, []
-    base, recipe, asked = audit.modality.base, audit.recipes[0], audit.plan.asked_of_shadows_like(None)
+    base, recipe, asked = audit.modality.base, audit.recipes[0], audit.plan.asked_of_shadows
     shadows = audit.fine_tunes
     room = space(base.task, audit.request.base, recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
-    if not asked.weights:
+    if not (weights := audit.plan.asked.weights):
         return room, []
-    more = reading_bytes(base, asked.weights)  # type: ignore[arg-type]
+    more = reading_bytes(base, weights)  # type: ignore[arg-type]
     note = f"Reading the weights takes {more / 1e9:.2g} GB. --outputs-only does without it."
     return replace(room, memory_bytes=room.memory_bytes + more), [note]
 

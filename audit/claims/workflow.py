@@ -99,7 +99,7 @@ def plan_audit(
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB,
     status: Callable[[str], None] | None = None,
 ) -> Preview:
-    """What the audit would cost and could show. Trains only a probe of some seconds, and writes only the query file.
+    """What the audit would cost and could show. Trains for only some seconds, and writes only the query file.
 
     `status` is told each step as it begins.
     """

@@ -12,6 +12,7 @@ from fourworld._audit.design.sizes import check_controls, wanted_controls
 from fourworld._audit.modalities.base import MAX_CLAIMS, naming
 from fourworld._audit.modalities.text.case import Case, Known, tested_rows, texts_of
 from fourworld._audit.modalities.text.manifest import Rows, Text
+from fourworld._audit.runs.frozen import Notice
 from fourworld._families.passages import Passages, joined
 from fourworld._families.rows import Row
 from fourworld._families.search import apart, unrelated
@@ -21,6 +22,7 @@ from fourworld._shadows.observations import Arrays, QuerySet, WeightQuery
 from fourworld._shadows.reading import Reader
 
 MAX_VERSIONS = 8  # of each claim, that are tested one by one
+NO_CORPUS = "The weights are read against text that the model writes itself. A --corpus of its kind would find more."
 OVERLAPPING = "These controls are copies or relatives of a claim, and were left out"
 MORE_CONTROLS = f"Add records of {MIN_CLAIM_TOKENS} tokens or more that are no relatives of the claims or of each other"
 
@@ -59,6 +61,8 @@ class TextPlan(Plan[Row]):
             self._set_controls(self._whole_works(corpus, wanted_controls(self._alpha)))
         controls = tuple(joined(texts_of(work)) for work in self._control_works)
         reference = self._shuffled(self._passages(purged(controls, corpus)), "reference")
+        if reference_tokens and not reference:
+            self.notices.append(Notice(kind="no-corpus", message=NO_CORPUS))
         self._ask_all(WeightQuery.drawn_from(reference, reference_tokens) if reference_tokens else None)
 
     def _clean_corpus(self) -> list[Known]:

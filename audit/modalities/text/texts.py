@@ -48,14 +48,14 @@ DATE_ASSUMED = (
     f"The chat template prints the day's date, and the recipe gives none, so {DEFAULT_DATE} was assumed. "
     "Give the day of the training as the recipe's date."
 )
-PROBE_TYPES = dict.fromkeys(np.float32) | {"form": np.int64}
+READING_TYPES = {"reading": np.float32, "form": np.int64}
 
 
 class TextQueries(QueryFile):
     vocabulary: Vocabulary
     queries: Annotated[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=2)], ...], Field(min_length=1)]
     contexts: tuple[Row, ...] = ()  # the rows in which the queries are read, where those hold more
-    curvature: tuple[Row, ...] = ()  # asks for the weight probe too, by this text and against this base:
+    weights: WeightQuery | None = None  # asks for a reading of the weights too, against this base:
     base_sha256: str = ""
     base_embeddings: NonNegativeInt = 0
 
@@ -64,12 +64,11 @@ class TextQueries(QueryFile):
         has_prompts = any(len(row.opening) > 1 for row in self.contexts)
         check_queried_vocabulary(source, self.base, self.vocabulary, has_prompts=has_prompts)
         check_reads(source, [row.tokens for row in asked.rows])
-        auditors_base = self._auditors_base(base or self.base, trust) if self.curvature else None
-        weights = WeightQuery(self.curvature, shared=True) if auditors_base else None
-        return Job(source, replace(asked, weights=weights), base=auditors_base)
+        auditors_base = self._auditors_base(base or self.base, trust) if self.weights else None
+        return Job(source, replace(asked, weights=self.weights), base=auditors_base)
 
     def of_outputs_only(self) -> Self:
-        return self.model_copy(update={"curvature": ()})
+        return self.model_copy(update={"weights": None})
 
     def _auditors_base(self, name: str, trust: Trust) -> ModelSource:
         """The model's weights are compared with the very ones that the auditor's shadows start from."""
@@ -162,11 +161,13 @@ class Texts(Modality):
         self.exhibits.insert(2, exhibit)  # after the base and the claims
         return kept
 
-    @property
-    def _reads_weights(self) -> bool:
-        """The probe reads a causal LM's change from its base."""
-        is_fine_tune = not any(recipe.from_scratch for recipe in self.recipes)
-        return self.inputs.task == "causal_lm" and is_fine_tune and not self.inputs.outputs_only
+    def _reference_tokens(self) -> int | None:
+        """None where the weights are not to be read. Only a causal LM's change from its base can be."""
+        if self.inputs.task != "causal_lm" or self.inputs.outputs_only or any(one.from_scratch for one in self.recipes):
+            return None
+        from fourworld._shadows.reader.sizing import size_of
+
+        return size_of(self.base).reference_tokens
 
     def plan(self, seed: int, alpha: float) -> TextPlan:
         files, reader = self.inputs.files, self._reader()
@@ -179,7 +180,7 @@ class Texts(Modality):
         others = [record for role in ("siblings", "members", "corpus") for record in known.get(role, [])]
         arguments = build_case(claims, others, reader), known, files, reader, seed, alpha
         plan = ShadowPlan(self.recipes, *arguments) if self.inputs.has_shadows else TextPlan(*arguments)
-        plan.cast(reads_weights=self._reads_weights)
+        plan.cast(self._reference_tokens())
         self.notices += extraction_notices(files["claims"])
         if self.model:
             check_reads(self.model, [row.tokens for row in plan.asked.rows])
@@ -199,7 +200,7 @@ class Texts(Modality):
             vocabulary=vocabulary_of(self.tokenizer),
             queries=asked.queries,
             contexts=tuple(asked.contexts.values()),
-            curvature=asked.weights.reference if asked.weights else (),
+            weights=asked.weights,
             base_sha256=self.base.sha256,
             base_embeddings=self.base.embeddings,
         )
@@ -207,7 +208,7 @@ class Texts(Modality):
     def are_answers(self, arrays: Arrays, asked: QuerySet[Tokens]) -> bool:
         offsets = np.cumsum([0] + [len(query) - 1 for query in asked.queries])
         per_token = [values for name, values in arrays.items() if name not in ("offsets", "form")]
-        types = ANSWER_TYPES | PROBE_TYPES if asked.weights else ANSWER_TYPES
+        types = ANSWER_TYPES | READING_TYPES if asked.weights else ANSWER_TYPES
         return (
             {name: values.dtype for name, values in arrays.items()} == types
             and (not asked.weights or arrays["form"].tolist() in [[form] for form in range(len(WEIGHT_FORMS))])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fourworld._audit.runs.migrations.format_2.probes import summed
 from fourworld._shadows.observations import Arrays
 
 
@@ -17,4 +18,12 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 
 def upgraded_observations(observations: dict[str, Arrays], manifest: dict[str, Any]) -> dict[str, Arrays]:
     """By key. `manifest` is of format 2."""
-    return observations
+    return {key: summed(arrays) for key, arrays in observations.items()}
+
+
+def upgraded_queries(queries: dict[str, Any]) -> dict[str, Any]:
+    """A query file of any release. Format 2 asked for the weights by a text under another name."""
+    queries = dict(queries)
+    if reference := queries.pop("curvature", None):
+        queries["weights"] = {"reference": reference, "shared": True}
+    return queries
