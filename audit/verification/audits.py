@@ -43,7 +43,7 @@ def _check_texts(manifest: TextManifest, observations: Observations) -> None:
         _check_answers(observations[key], manifest.asked_of_shadows)
     require(sum(manifest.control_passages) == len(manifest.controls), "controls", "their passages do not add up")
     require_distinct((target.passages for target in manifest.targets), "targets")
-    # Otherwise the reading of the weights could be dropped, or swapped, once the outputs were seen to say something else.
+    # Otherwise the reading could be dropped, or swapped, once the outputs were seen to say something else.
     forms = {tuple(observations[key].get("form", ())) for key in (manifest.model, *_shadow_keys(manifest))}
     require(
         len(forms) == 1 and (manifest.reference is not None or forms == {()}),
