@@ -20,7 +20,7 @@ def _by_keywords(
 
     signature = inspect.signature(request).replace(return_annotation=inspect.signature(like).return_annotation)
     function.__signature__ = signature  # type: ignore[attr-defined]
-    function.__name__ = function.__qualname__ = like.__name__.lstrip("_")
+    function.__name__ = function.__qualname__ = like.__name__
     function.__doc__, function.__module__ = like.__doc__, __name__
     return function
 

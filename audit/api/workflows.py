@@ -83,22 +83,11 @@ class Workflow(Generic[Options, Request, R]):
         return result
 
 
-def _audit(request: AuditRequest) -> AuditResult:
-    """Give each claim a verdict, and write the report to `out`. A second call resumes the first."""
-    return audit(**{name: value for name, value in vars(request).items() if name != "status"})
-
-
-def _plan_audit(request: AuditRequest) -> Preview:
-    """What the audit would cost and could show. It writes only the query file."""
-    of_a_run = ("observations", "ray", "store", "progress")
-    return plan_audit(**{name: value for name, value in vars(request).items() if name not in of_a_run})
-
-
 AUDIT = Workflow(
     name="audit",
     request=AuditRequest,
-    plan=_plan_audit,
-    run=_audit,
+    plan=plan_audit,
+    run=audit,
     read=read_manifest,
     check=check_audit,
     analyse=analyse_audit,

@@ -62,11 +62,11 @@ def preview(
 
 
 def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str]]:
-    if audit.request.trust.code:  # the size of a model that brings its own code is not known before it runs
+    if audit.request.trust_remote_code:  # the size of a model that brings its own code is not known before it runs
         return None, []
     base, recipe, asked = audit.modality.base, audit.recipes[0], audit.plan.asked_of_shadows
     shadows = audit.fine_tunes
-    room = space(base.task, audit.request.base, recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
+    room = space(base.task, str(audit.inputs.base), recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
     if not (weights := audit.plan.asked.weights):
         return room, []
     more = reading_bytes(base, weights)  # type: ignore[arg-type]

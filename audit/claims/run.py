@@ -1,34 +1,38 @@
 """The one audit: from its inputs to a plan, and from the plan to stored observations."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from fourworld._audit.claims.citation import cited_search
 from fourworld._audit.claims.matching import ROUNDS, matched_recipes
+from fourworld._audit.claims.request import AuditRequest
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Block
-from fourworld._audit.design.sizes import BLOCKS, ShadowCount
+from fourworld._audit.design.sizes import BLOCKS, ShadowCount, check_shadows
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.pairing import check_imitation
 from fourworld._audit.observers import observer_for
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
-from fourworld._audit.runs.runner import Runner
+from fourworld._audit.runs.runner import Runner, check_alpha
 from fourworld._audit.tasks import choose_task
 from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256
+from fourworld._families.memory import on_disk, path_name
 from fourworld._families.records import Fields
-from fourworld._families.records.memory import RecordSource
+from fourworld._families.records.memory import RecordSource, record_source
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import BLOCK_SHADOWS, Shadow
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
+from fourworld._shadows.models.estimators import TABLE_TASK, named_models
 from fourworld._shadows.models.source import Trust
 from fourworld._shadows.recipe import Training, distinct, read_recipes
-from fourworld._shadows.settings import SettingsSource
+from fourworld._shadows.settings import settings_source
 
 QUERIES = "queries.json"
 SEARCHED = "The recipe was not stated in full. Its learning rate was matched to the model on the controls."
@@ -38,39 +42,58 @@ MEMBERS_UNUSED = (
 OVER_BUDGET = "The full design takes {} fine-tunes or more, and --budget is {:g}. So no shadow was trained."
 
 
-@dataclass(frozen=True)
-class Request:
-    task: str  # perhaps "auto"
-    files: Mapping[str, RecordSource]  # "claims", and perhaps "corpus", "siblings", "controls" and "members"
-    base: str
-    model: str | None
-    observations: str | None
-    recipe: SettingsSource | None
-    fields: Fields
-    trust: Trust
-    seed: int
-    alpha: float
-    shadows: int | None
-    pair_arm: bool
-    outputs_only: bool
-    budget: float | None = None
-    search: str | None = None  # the folder of a search to cite
-    objects: Mapping[str, Any] = field(default_factory=dict)  # by name, a base or a model that was given in memory
+def _check_options(request: AuditRequest) -> None:
+    check_alpha(request.alpha)
+    check_shadows(request.shadows)
+    if request.budget is not None and not 0 <= request.budget < math.inf:
+        raise InputError(f"--budget is {request.budget:g}. Give the number of fine-tunes that you can pay for.")
+    if request.corpus is None and (request.shadows or request.controls is None):
+        raise InputError("Give --corpus, from which shadows are trained. Or give --controls, for an audit without any.")
+    if request.seed < 0:
+        raise InputError(f"--seed is {request.seed}. Give 0 or more.")
+
+
+def _files(request: AuditRequest) -> dict[str, RecordSource]:
+    optional = {role: getattr(request, role) for role in ("corpus", "siblings", "controls", "members")}
+    given = {"claims": request.claims} | {role: one for role, one in optional.items() if one is not None}
+    return {role: record_source(records, role) for role, records in given.items()}
 
 
 class Audit:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: AuditRequest) -> None:
         """Reads and checks every input, and trains nothing."""
-        self.request, self._observer = request, observer_for(request.model, request.observations)
-        self._checkpoint = self._observer.checkpoint if self._observer else None
-        self.task = task = choose_task(request.task, self._checkpoint, request.files["claims"])
+        _check_options(request)
+        self.request, files = request, _files(request)
+        self._recipe_file = settings_source(request.recipe, "recipe") if request.recipe else None
+        on_the_disk = on_disk(*files.values(), self._recipe_file, request.observations)
+        RunFolder(Path(request.out)).check_writable("audit", on_the_disk)
+
+        base, model, objects = named_models(request.base, request.model)
+        self._observer = observer_for(model, str(request.observations) if request.observations else None)
+        checkpoint = self._observer.checkpoint if self._observer else None
+        task_name = TABLE_TASK if objects and request.task == "auto" else request.task
+        self.task = task = choose_task(task_name, checkpoint, files["claims"])
         if self._observer:
             self._observer.check_task(task.name)
-        self._given_recipes = read_recipes(request.recipe, task.recipe) if request.recipe else [task.recipe()]
-        self._stated = tuple(sorted(self._given_recipes[0].model_fields_set))
+        recipes = read_recipes(self._recipe_file, task.recipe) if self._recipe_file else [task.recipe()]
+        self._stated = tuple(sorted(recipes[0].model_fields_set))
+        self.inputs = Inputs(
+            task.name,
+            files,
+            base,
+            checkpoint,
+            recipes,
+            Fields(request.text_field, request.id_field, request.label_field, request.encoding),
+            Trust(request.trust_remote_code, request.allow_pickle),
+            request.outputs_only or bool(self._observer and not self._observer.reads_weights),
+            objects,
+        )
+        self._plan_within_budget()
 
+    def _plan_within_budget(self) -> None:
+        request = self.request
         budget = math.inf if request.budget is None else request.budget
-        has_shadows = request.shadows != 0 and "corpus" in request.files
+        has_shadows = request.shadows != 0 and request.corpus is not None
         fine_tunes = request.shadows or BLOCK_SHADOWS * BLOCKS  # the fewest, until there is a plan
         if has_shadows and fine_tunes <= budget:
             self._make_plan(has_shadows=True)
@@ -81,34 +104,25 @@ class Audit:
             self.notices.append(Notice(kind="over-budget", message=OVER_BUDGET.format(fine_tunes, budget)))
 
     def _make_plan(self, *, has_shadows: bool) -> None:
-        request, task, stated = self.request, self.task, self._given_recipes
+        request, task, inputs = self.request, self.task, self.inputs
         if not (has_shadows or task.modality.READS_BASE):
             raise InputError(
                 f"An audit of the task {task.name} needs shadows. Give --corpus, and neither --shadows 0 nor a "
                 "--budget that is less than the shadows."
             )
-        not_imitated = check_imitation(self._checkpoint, stated) if has_shadows else []
-        inputs = Inputs(
-            task.name,
-            request.files,
-            request.base,
-            self._checkpoint,
-            stated if has_shadows else stated[:1],  # all of them read a record alike
-            request.fields,
-            request.trust,
-            request.outputs_only or bool(self._observer and not self._observer.reads_weights),
-            request.objects,
-            has_shadows=has_shadows,
-        )
+        not_imitated = check_imitation(inputs.model, inputs.recipes) if has_shadows else []
+        if not has_shadows:  # all recipes read a record alike
+            inputs = replace(inputs, recipes=inputs.recipes[:1], has_shadows=False)
         with noting() as skipped:
             self._cited = None
             if request.search:
-                self._cited = cited_search(request.search, request.files["claims"], request.fields)
+                folder = path_name(request.search, "search", "Give the folder that `search` wrote.")
+                self._cited = cited_search(folder, inputs.files["claims"], inputs.fields)
             self.modality = task.modality(inputs)
             self.plan = plan = self.modality.plan(request.seed, request.alpha)
-        self._exhibits = (*self.modality.exhibits, *file_exhibits("recipe", request.recipe))
+        self._exhibits = (*self.modality.exhibits, *file_exhibits("recipe", self._recipe_file))
         self.notices = [*plan.notices, *self.modality.notices, *not_imitated, *Notice.of_skipped(skipped)]
-        if "members" in request.files and not plan.members:
+        if "members" in inputs.files and not plan.members:
             self.notices.append(Notice(kind="members-unused", message=MEMBERS_UNUSED))
 
         self.recipes: list[Training] = self.modality.recipes
