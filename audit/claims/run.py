@@ -15,6 +15,7 @@ from fourworld._audit.design.sizes import BLOCKS, ShadowCount, check_shadows
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.pairing import check_imitation
 from fourworld._audit.observers import observer_for
+from fourworld._audit.observers.class_order import with_classes_in_order
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Notice
@@ -182,6 +183,7 @@ class Audit:
         assert self._observer
         plan, source, recipes = self.plan, self.modality.base, self._settled(runner.executor)
         model = self._observer.observe(self.modality, plan.asked, recipes[0], runner)
+        model = with_classes_in_order(model, self.modality, plan, runner.store)
         answers = runner.store.observation(model.key)
         base = Job(source, replace(plan.asked, weights=None)) if self.modality.READS_BASE else None
         base_answers = runner.run([base])[0] if base else None

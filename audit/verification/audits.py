@@ -10,6 +10,7 @@ import numpy as np
 from fourworld._audit.design.arms import Arm, arm_in_turn
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import block_turn
+from fourworld._audit.modalities.labelled.class_order import reordered_key
 from fourworld._audit.modalities.labelled.manifest import LabelledManifest
 from fourworld._audit.modalities.text.manifest import TextManifest
 from fourworld._audit.tasks import task_named
@@ -126,7 +127,8 @@ def _check_supplied(manifest: AuditManifest) -> None:
     is_warned = any(warning.kind == "observations-supplied" for warning in manifest.warnings)
     require(is_warned == bool(supplied), "warnings", "they disagree with the exhibits on who observed the model")
     for sha256 in supplied:
-        require(manifest.model == digest("supplied", sha256), "model", "is not the file that its owner supplied")
+        key = digest("supplied", sha256)
+        require(manifest.model in (key, reordered_key(key)), "model", "is not the file that its owner supplied")
 
 
 def _check_claims(manifest: AuditManifest) -> None:

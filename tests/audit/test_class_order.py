@@ -18,7 +18,7 @@ from fourworld._shadows.store import Store
 
 RECIPE = {"width": 4, "epochs": 8.0, "learning_rate": 0.05, "batch_size": 16, "crop": 0, "flip": False}
 RECIPE |= {"train_size": 48}
-SPANS = {"members": range(96), "nonmembers": range(96, 192), "corpus": range(192, 400), "claims": (401, 407)}
+SPANS = {"members": range(96), "nonmembers": range(96, 192), "corpus": range(192, 400), "claims": (101, 107)}
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +66,35 @@ def test_leakage_gives_the_same_scores_in_either_order(case, tmp_path):
     ]
     with pytest.raises(fourworld.InputError, match="do not show one order"):
         measure("trained", nonmembers=case / "numbered" / "nonmembers")
+
+
+def test_an_audit_reads_the_claims_own_class_from_the_weights_and_from_the_owners_answers(case, tmp_path):
+    given = arguments(case, "trained", "claims", "corpus") | {"shadows": 4, "alpha": 0.2, "out": tmp_path / "out"}
+    given["recipe"] = RECIPE | {"epochs": 1.0}
+
+    def losses():
+        scores = fourworld.scores(folder=given["out"]).query("role == 'audited'")
+        return dict(zip(scores.id, scores.loss, strict=True))
+
+    numbered = workflow.leakage(
+        **arguments(case, "numbered", "members", "nonmembers"), scores=["loss"], out=tmp_path / "leak"
+    )
+    expected = {
+        f"{number % 12}/{number}.png": record.scores["loss"]
+        for record in numbered.records
+        for number in SPANS["claims"]
+        if record.id.endswith(f"/{number}.png")
+    }
+    fourworld.audit(**given)
+    assert losses() == pytest.approx(expected, abs=1e-4) and len(expected) == 2
+
+    answers = tmp_path / "answers.safetensors"
+    fourworld.observe(queries=given["out"] / "queries.json", model=given.pop("model"), out=answers)
+    result = fourworld.audit(**given, observations=answers)
+    assert losses() == pytest.approx(expected, abs=1e-4) and "classes-reordered" in {
+        one.kind for one in result.warnings
+    }
+    assert fourworld.verify(folder=given["out"]).files
 
 
 def test_answers_that_fit_neither_order_are_refused(tmp_path):
