@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from fourworld._audit.runs.frozen import Frozen, Notice
 from fourworld._families.errors import InputError
@@ -118,7 +119,7 @@ def check_imitation(checkpoint: str | None, recipes: Sequence[Training]) -> list
     departures: dict[str, str] = {}
     for recipe in text_recipes:
         departures |= recipe.not_imitated or {}
-    if checkpoint and text_recipes:
+    if checkpoint and (text_recipes or Path(checkpoint).is_dir()):  # any other model may be a file, or in memory
         departures |= not_imitated(checkpoint)
     if OBJECTIVE in departures:
         raise InputError(

@@ -10,7 +10,7 @@ from fourworld._shadows.checkpoint.adapter import add_adapter
 from fourworld._shadows.checkpoint.agreement import checks
 from fourworld._shadows.checkpoint.departures import add_departures
 from fourworld._shadows.checkpoint.draft import Draft, brief, literal, printable
-from fourworld._shadows.checkpoint.files import ARGUMENTS, CARD, STATE, Checkpoint
+from fourworld._shadows.checkpoint.files import ARGUMENTS, ARGUMENTS_YAML, CARD, STATE, Checkpoint
 from fourworld._shadows.checkpoint.objective import other_objective
 from fourworld._shadows.checkpoint.rows import add_rows
 from fourworld._shadows.models.source import ADAPTER_CONFIG
@@ -102,8 +102,8 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
     if OBJECTIVE not in draft.not_imitated and not any(setting.stated for setting in draft.settings.values()):
         problems = "".join(f" {printable(sentence)}" for sentence in _not_read(files))
         raise InputError(
-            f"{checkpoint}: no {ARGUMENTS}, {STATE}, {ADAPTER_CONFIG} or {CARD} there says how it was trained."
-            f"{problems} Give the folder that the trainer wrote, or write the recipe by hand."
+            f"{checkpoint}: no {ARGUMENTS}, {ARGUMENTS_YAML}, {STATE}, {ADAPTER_CONFIG} or {CARD} there says how it "
+            f"was trained.{problems} Give the folder that the trainer wrote, or write the recipe by hand."
         )
     _add_context(draft, files)
     text = draft.toml(f"{TITLE} {checkpoint}.")

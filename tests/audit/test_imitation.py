@@ -8,7 +8,7 @@ import pytest
 import fourworld
 from fourworld import InputError
 from fourworld._audit.modalities.pairing import check_imitation
-from fourworld._shadows.recipe import Recipe
+from fourworld._shadows.recipe import ImageRecipe, Recipe
 
 CAUTION = "could not wholly imitate"
 
@@ -46,6 +46,12 @@ def test_each_trainers_sign_of_another_objective(tmp_path, file, content):
     (tmp_path / file).write_text(content)
     with pytest.raises(InputError, match=f"not supervised: .*{file}"):
         check_imitation(str(tmp_path), [Recipe()])
+
+
+def test_an_image_classifiers_files_count_too(tmp_path):
+    (tmp_path / "training_args.yaml").write_text("label_smoothing_factor: 0.1")
+    [notice] = check_imitation(str(tmp_path), [ImageRecipe()])
+    assert "label_smoothing_factor = 0.1" in notice.message
 
 
 def test_a_setting_that_a_hand_written_recipe_omits_reaches_the_first_page(case, again, tmp_path, trained):
