@@ -80,7 +80,11 @@ def _hand_over(folder: RunFolder, manifest: TraceManifest, keys: Keys, chosen: t
     warnings = reported.warnings
     if not chosen and len(disclosed) > len(found):
         warnings += (UNSEALED,)
-    private = {"copies": in_full.copies, "strongest_sites": in_full.strongest_sites, "warnings": warnings}
+    private: dict[str, Any] = {
+        "copies": in_full.copies,
+        "strongest_sites": in_full.strongest_sites,
+        "warnings": warnings,
+    }
     return FullTraceResult(**dict(reported) | private, reported=reported)
 
 

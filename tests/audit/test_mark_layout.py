@@ -19,7 +19,7 @@ ELEMENTS = [
     f"<blockquote><p>{KEPT}</p><blockquote>Yes.</blockquote>{KEPT}</blockquote>",
     f"<BLOCKQUOTE>We <b>near</b>ly always wait.<!-- a note --> {KEPT}</BLOCKQUOTE>",
     f"<blockquote>{KEPT}<sup><a href=#note>1</a></sup> {KEPT}</blockquote>",
-    f"<pre><code>&gt;&gt;&gt; run()\n  # {KEPT}\n</code></pre>",
+    f"<pre><code>run()\n  # {KEPT}\n</code></pre>",
     *(f"<{tag}>{KEPT}</{tag}>" for tag in ("q", "code", "samp", "nav", "footer")),
 ]
 
