@@ -45,16 +45,16 @@ class Manifest(Frozen):
         """The `plan_sha256` of any manifest with these fields, whatever its outcomes."""
         return plan_sha256(json.loads(cls.model_construct(**planned).model_dump_json()))
 
-    def _with_short_names(self, message: str) -> str:
-        paths = [Path(exhibit.name) for exhibit in self.exhibits]
-        names = {str(path): path.name for path in paths if path.is_absolute() and path.name}
-        for path in sorted(names, key=len, reverse=True):
-            message = message.replace(path, names[path])
-        return message
-
     def without_paths(self) -> Self:
         """With no absolute path of an input, among the exhibits or in a warning."""
-        warnings = [Notice(kind=one.kind, message=self._with_short_names(one.message)) for one in self.warnings]
+        paths = [Path(exhibit.name) for exhibit in self.exhibits]
+        names = {str(path): path.name for path in paths if path.is_absolute() and path.name}
+        warnings = []
+        for warning in self.warnings:
+            message = warning.message
+            for path in sorted(names, key=len, reverse=True):
+                message = message.replace(path, names[path])
+            warnings.append(Notice(kind=warning.kind, message=message))
         exhibits = tuple(one.model_copy(update={"name": without_folders(one.name)}) for one in self.exhibits)
         return self.model_copy(update={"exhibits": exhibits, "warnings": tuple(warnings)})
 

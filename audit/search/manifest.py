@@ -1,6 +1,6 @@
 """What a search stores: the claims, and the passages of the training set that they share."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -33,15 +33,12 @@ class SearchManifest(Manifest):
     asides: NonNegativeInt  # texts that were searched beside the records, such as a table's title
     damaged_files: dict[str, Damage]
     unread_fields: dict[Unread, tuple[str, ...]]  # the first few of each kind
-    skipped: tuple[str, ...]  # in the readers' sentences
+    skipped: dict[str, tuple[str, ...]]  # by an exhibit's role; the readers' sentences, less the exhibit's own name
     claims: tuple[StoredClaim, ...]
 
     @property
     def training_set(self) -> Exhibit:
         return next(exhibit for exhibit in self.exhibits if exhibit.role == TRAINING_SET)
-
-    def without_paths(self) -> Self:
-        return super().without_paths().model_copy(update={"skipped": tuple(map(self._with_short_names, self.skipped))})
 
     def spelling(self) -> Spelling:
         return Spelling([claim.text for claim in self.claims], reads_escapes=self.reads_whole_records)

@@ -37,7 +37,8 @@ def _of_the_set(manifest: SearchManifest) -> Iterator[Notice]:
         yield Notice(kind=UNSEARCHED, message=_ONE_FIELD)
     for kind, fields in manifest.unread_fields.items():
         yield Notice(kind=UNSEARCHED, message=f"{_UNREAD[kind]} were not searched, in {', '.join(map(repr, fields))}.")
-    yield from Notice.of_skipped(manifest.skipped)
+    for exhibit in manifest.exhibits:
+        yield from Notice.of_skipped(f"In {exhibit.name}, {clause}" for clause in manifest.skipped[exhibit.role])
 
 
 def _of_the_claims(claims: Sequence[SearchedClaim], max_matches: int) -> Iterator[Notice]:

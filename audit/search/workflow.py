@@ -24,7 +24,7 @@ from fourworld._families.files import file_sha256
 from fourworld._families.memory import InMemory, on_disk
 from fourworld._families.records import Fields, Record, read_records, records_sha256
 from fourworld._families.records.limits import check_claim_lengths
-from fourworld._families.records.memory import RecordSource, record_source
+from fourworld._families.records.memory import RecordSource, located, record_source
 from fourworld._families.records.skipped import Tally as Skipped
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import digest
@@ -75,7 +75,10 @@ def search(request: SearchRequest) -> SearchResult:
             asides=training_set.asides,
             damaged_files=damaged,
             unread_fields={kind: tuple(sorted(fields)) for kind, fields in training_set.unread_fields.items()},
-            skipped=(*skipped_in_corpus, *skipped),
+            skipped={
+                "claims": _clauses(skipped, claims_source),
+                TRAINING_SET: _clauses(skipped_in_corpus, corpus_source),
+            },
             claims=tuple(
                 StoredClaim(id=claim.id, text=claim.text, coverage=tally.coverage(number))
                 for number, claim in enumerate(claimed)
@@ -124,6 +127,12 @@ def _refuse_partial(signs: Iterable[str]) -> None:
             f"{sign}, so the training set may not be whole. Copy it again, or give --allow-partial to search what is "
             "there and have the report say so."
         )
+
+
+def _clauses(sentences: list[str], source: RecordSource) -> tuple[str, ...]:
+    """They are part of the plan, whose hash does not depend on where the files lie."""
+    opening = f"In {located(source)}, ".encode(errors="backslashreplace").decode()
+    return tuple(sentence.removeprefix(opening) for sentence in sentences)
 
 
 def _check_unchanged(training_set: Exhibit, corpus: Path) -> None:

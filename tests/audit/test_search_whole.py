@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fourworld
+from fourworld._audit.verification.findings import unconfirmed
 from fourworld._families.files import write_bytes
 
 WORDS = [f"w{number}" for number in range(90)]
@@ -130,6 +131,10 @@ def test_shards_under_a_dotted_folder_are_searched_and_hashed(tmp_path):
     assert ".cache/a.lock" in first_page(tmp_path)
     assert not any(str(tmp_path).encode() in file.read_bytes() for file in (tmp_path / "out").glob("*.*"))
 
+    moved = (tmp_path / "set").rename(tmp_path / "moved")
+    search(moved, tmp_path / "again")
+    assert fourworld.verify(folder=tmp_path / "out", plan=fourworld.verify(folder=tmp_path / "again/out").plan_sha256)
+
 
 @pytest.mark.parametrize("name", ["cut.arrow", "cut.arrow.gz"])
 def test_other_commands_refuse_a_stream_that_was_cut_between_batches(tmp_path, name):
@@ -183,6 +188,13 @@ def test_many_near_copies_are_all_listed_and_only_the_largest_are_quoted(tmp_pat
         findings = [[match.model_dump(exclude={"passages"}) for match in claim.matches] for claim in (listed, quoted)]
         assert findings[0] == findings[1] and listed.sentence == quoted.sentence
     assert sum(file.stat().st_size for file in (tmp_path / "brief" / "out").iterdir()) < 1000 * 2 * 300
+
+
+def test_an_old_report_that_lost_its_warning_of_a_partial_set_is_not_confirmed(tmp_path):
+    result = search([FIRST], tmp_path, expect_records=2, allow_partial=True)
+    report = result.model_dump(mode="json")
+    assert not unconfirmed(report, report)
+    assert unconfirmed(report | {"warnings": []}, report) == ["the report: is_partial is False (today: True)."]
 
 
 def test_a_claim_past_the_limit_is_refused_before_the_set_is_opened(tmp_path):

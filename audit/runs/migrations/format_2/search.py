@@ -24,6 +24,11 @@ def _damaged_files(warnings: list[dict[str, str]]) -> dict[str, str]:
     }
 
 
+def _skipped(warnings: list[dict[str, str]], name: str) -> list[str]:
+    opening = f"In {PurePath(name)}, "
+    return [warning["message"].removeprefix(opening) for warning in warnings if warning["message"].startswith(opening)]
+
+
 def _claim(claim: dict[str, Any]) -> dict[str, Any]:
     """Format 2 quoted every listed match, and did not name the field."""
     holdings = [
@@ -43,7 +48,7 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
         "asides": 0,
         "damaged_files": _damaged_files(warnings),
         "unread_fields": {},
-        "skipped": [warning["message"] for warning in warnings if warning["kind"] == "input-skipped"],
+        "skipped": {exhibit["role"]: _skipped(warnings, exhibit["name"]) for exhibit in manifest["exhibits"]},
         "claims": list(map(_claim, manifest["claims"])),
     }
 
