@@ -217,7 +217,8 @@ def test_bad_options_are_refused_and_no_input_is_overwritten(disclosed, cli):
     ):
         status, _, err = cli(*given, *options)
         assert status == 2 and said in err
-    assert fourworld.verify(folder=disclosed.out).inputs == ("claims", "training set")
+    inputs = [disclosed.claims, disclosed.corpus]
+    assert fourworld.verify(folder=disclosed.out, inputs=inputs).inputs == ("claims", "training set")
 
 
 def test_verify_and_report_need_only_the_folder(disclosed, tmp_path):

@@ -200,3 +200,9 @@ def test_an_old_report_that_lost_its_warning_of_a_partial_set_is_not_confirmed(t
 def test_a_claim_past_the_limit_is_refused_before_the_set_is_opened(tmp_path):
     with pytest.raises(fourworld.InputError, match="the limit is 1,000,000 characters"):
         fourworld.search(claims=["word " * 200_001], corpus=tmp_path / "missing", out=tmp_path / "out")
+
+
+def test_a_text_classifiers_claim_past_the_limit_is_refused_too(tiny_base, labelled_file, tmp_path):
+    inputs = {"claims": [{"text": "word " * 200_001, "label": "war"}], "corpus": labelled_file, "base": tiny_base}
+    with pytest.raises(fourworld.InputError, match="the limit is 1,000,000 characters"):
+        fourworld.audit(**inputs, model=tiny_base, task="text_classifier", out=tmp_path / "out")
