@@ -22,8 +22,8 @@ COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 BOM, ISO_2022_SHIFT = "\ufeff", "\x1b$"
 # What operating systems, editors and version control leave in a folder. Nobody takes these for records.
 LITTER_NAMES = (".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git", ".gitattributes", ".gitignore", ".cache")
-LEDGER = ".fourworld-written"  # the hashes of the outputs in its folder
-LITTER_PREFIXES = ("._", "~$", ".~lock.", LEDGER)
+LEDGERS = ".fourworld-written"  # a folder with the hashes of the outputs beside it
+LITTER_PREFIXES = ("._", "~$", ".~lock.", LEDGERS)
 _NAME_IT = "Name its encoding with --encoding, such as cp1252 or utf-16, or save the file as UTF-8."
 
 

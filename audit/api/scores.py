@@ -19,7 +19,6 @@ from fourworld._audit.study.manifest import StudyManifest
 from fourworld._audit.study.own_scores import check_own_scores
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
-from fourworld._families.files import writing
 from fourworld._shadows.design import World
 from fourworld._shadows.observations import Arrays
 
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 OF_AUDITED_TEXTS = ("loss", "min_k")  # the others need answers that an audit does not ask of every model
-MARK = {"fourworld": "scores"}  # in the file's metadata, so that only an earlier output is replaced
 
 
 def _of_models(
@@ -80,17 +78,7 @@ def _frame(parts: Iterable[Columns]) -> "pd.DataFrame":
     frame = frame.astype({name: "Int64" for name in ("block", "recipe") if name in frame})
     codes = frame.reindex(columns=["world"])["world"].fillna(-1).astype(int)  # an audit may have no shadows
     frame["world"] = pd.Categorical.from_codes(codes, [world.name for world in World])
-    frame.attrs = dict(MARK)
     return frame
-
-
-def _holds_scores(path: Path) -> bool:
-    import pyarrow.parquet as pq
-
-    try:
-        return bool(pq.read_schema(path).empty_table().to_pandas().attrs == MARK)
-    except (ValueError, OSError):
-        return False
 
 
 def scores(
@@ -105,7 +93,7 @@ def scores(
     if out is not None:
         if Path(out).suffix.lower() != ".parquet":
             raise InputError(f"{out}: the scores are written as Parquet. End the name in .parquet.")
-        check_output_file(Path(out), [], _holds_scores)
+        ledger = check_output_file(Path(out), [], "scores")
     manifest: Any = FinishedRun(run).manifest
     if isinstance(manifest, StudyManifest):
         frame = _frame(study_columns(manifest, run.observations(manifest), own_scores or {}))
@@ -118,6 +106,6 @@ def scores(
     else:
         frame = _frame(_audit_columns(manifest, run.observations(manifest)))
     if out is not None:
-        with writing(Path(out)) as file:
+        with ledger.writing(Path(out)) as file:
             frame.to_parquet(file, index=False)
     return frame

@@ -12,7 +12,7 @@ from fourworld._audit.runs.editions import report_versions
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Frozen
 from fourworld._audit.runs.issued import ISSUED
-from fourworld._audit.runs.outputs import CHECKSUMS
+from fourworld._audit.runs.ledger import CHECKSUMS
 from fourworld._audit.verification.findings import Report, unconfirmed
 from fourworld._audit.verification.inputs import Input, check_inputs
 from fourworld._audit.verification.links import check_self_contained

@@ -8,7 +8,7 @@ from fourworld._audit.modalities.base import QueryFile
 from fourworld._audit.modalities.pairing import vocabulary_of
 from fourworld._audit.modalities.text.texts import TextQueries
 from fourworld._audit.observers.served import Served
-from fourworld._audit.observers.supplied import holds_answers, write_answers
+from fourworld._audit.observers.supplied import write_answers
 from fourworld._audit.runs.migrations.format_2.audit import upgraded_queries
 from fourworld._audit.runs.outputs import check_output_file
 from fourworld._audit.tasks import task_named
@@ -68,7 +68,7 @@ def observe(
     that ask for a reading of the weights need the auditor's very base, unless `outputs_only` declines them. If `model`
     is a server's address, only the base's tokenizer is read.
     """
-    check_output_file(Path(out), [queries, model, base], holds_answers)
+    check_output_file(Path(out), [queries, model, base], "observe")
     query_file = read_query_file(Path(queries))
     beside_the_model = Path(model).parent / query_file.base  # the queries do not say where the auditor kept it
     if (beside_the_model / "config.json").is_file() and not Path(query_file.base).is_dir():

@@ -103,7 +103,7 @@ def _check_copyable(drawn: Marks, verbatim: Mapping[str, bytearray], folder: Mar
 
 def _check_free(paths: Sequence[Path], inputs: Paths) -> None:
     for path in paths:
-        check_output_file(path, inputs, lambda _: False)
+        check_output_file(path, inputs, "mark")
 
 
 def mark(

@@ -13,9 +13,10 @@ from fourworld._audit.observers.base import Observed, Observer
 from fourworld._audit.observers.served import SERVED
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.frozen import Exhibit, Notice
+from fourworld._audit.runs.ledger import Ledger
 from fourworld._audit.runs.runner import Runner
 from fourworld._families.errors import InputError
-from fourworld._families.files import file_sha256, write_bytes
+from fourworld._families.files import file_sha256
 from fourworld._shadows.design import digest
 from fourworld._shadows.observations import Arrays, QuerySet
 from fourworld._shadows.store import checksum
@@ -29,15 +30,7 @@ def write_answers(path: Path, asked: QuerySet[Any], arrays: Arrays, model_sha256
     if served:
         about["served"] = True
     about["sha256"] = checksum(digest(about), arrays)
-    write_bytes(path, save(arrays, metadata={"fourworld": json.dumps(about)}))
-
-
-def holds_answers(path: Path) -> bool:
-    try:
-        with safe_open(path, "numpy") as file:
-            return "fourworld" in (file.metadata() or {})
-    except (OSError, SafetensorError):
-        return False
+    Ledger.of_file(path, "observe").write(path, save(arrays, metadata={"fourworld": json.dumps(about)}))
 
 
 def _read_answers(path: Path) -> tuple[Arrays, dict[str, Any]]:

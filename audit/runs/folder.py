@@ -15,13 +15,14 @@ from pydantic import Field, ValidationError
 
 from fourworld._audit.runs.editions import report_versions
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice, without_folders
-from fourworld._audit.runs.issued import keep_issued_report, with_checksums
+from fourworld._audit.runs.issued import keep_issued_report
+from fourworld._audit.runs.ledger import Ledger
 from fourworld._audit.runs.migrations import format_2, upgraded_manifest, upgraded_observations
 from fourworld._audit.runs.migrations.format_2.plan import plan_sha256 as plan_sha256_of_format_2
 from fourworld._audit.runs.outputs import Paths, check_output_folder
 from fourworld._audit.runs.plans import outcomes_sha256, plan_sha256
 from fourworld._families.errors import InputError
-from fourworld._families.files import file_sha256, make_folder, read_text, remove_leftovers, write_bytes, write_text
+from fourworld._families.files import file_sha256, make_folder, read_text, remove_leftovers
 from fourworld._shadows.observations import Arrays
 from fourworld._shadows.store import Store
 
@@ -125,14 +126,12 @@ class RunFolder:
         fields = json.loads(manifest.model_dump_json())
         hashes = {"plan_sha256": plan_sha256(fields)}
         hashes["outcomes_sha256"] = outcomes_sha256(fields | hashes)
-        keep_issued_report(self.path)
-        write_text(self.manifest_path, manifest.model_copy(update=hashes).model_dump_json())
+        self.publish({self.manifest_path.name: manifest.model_copy(update=hashes).model_dump_json().encode()})
 
     def publish(self, files: Mapping[str, bytes]) -> None:
-        """A report's files, or an audit's queries."""
         keep_issued_report(self.path)
-        for name, data in (with_checksums(files) if "report.json" in files else files).items():
-            write_bytes(self.path / name, data)
+        for name, data in files.items():
+            Ledger.of_run(self.path).write(self.path / name, data)
 
     def _check_format(self) -> None:
         """A folder of a newer format is neither read nor overwritten. A damaged manifest is written anew."""

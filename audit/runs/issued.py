@@ -1,24 +1,12 @@
 """A report that was issued outlives the release that wrote it, which alone could render it again."""
 
-import hashlib
 import json
-from collections.abc import Mapping
 from pathlib import Path
 
 from fourworld._audit.runs.editions import Editions, todays_editions
-from fourworld._audit.runs.outputs import CHECKSUMS, WRITTEN
+from fourworld._audit.runs.ledger import ISSUED
+from fourworld._audit.runs.outputs import WRITTEN
 from fourworld._families.files import file_sha256, read_bytes, write_bytes
-
-ISSUED = "issued"  # the subfolder for earlier reports
-
-
-def checksum_line(name: str, content: bytes) -> bytes:
-    """As `sha256sum` writes it."""
-    return f"{hashlib.sha256(content).hexdigest()}  {name}\n".encode()
-
-
-def with_checksums(files: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {**files, CHECKSUMS: b"".join(checksum_line(name, content) for name, content in files.items())}
 
 
 def written_files(folder: Path) -> list[Path]:
@@ -40,7 +28,9 @@ def keep_issued_report(folder: Path) -> None:
     if not _is_of_an_earlier_release(report):
         return
     kept = folder / ISSUED / file_sha256(report)[:12]
-    for path in written_files(folder):
+    if (kept / report.name).exists():
+        return
+    for path in sorted(written_files(folder), key=report.__eq__):  # the report goes last, to show that all are there
         copy = kept / path.relative_to(folder)
         if path.is_file() and not path.is_symlink() and not copy.exists():  # a run that was cut short has copied some
             write_bytes(copy, read_bytes(path))

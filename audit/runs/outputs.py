@@ -1,16 +1,16 @@
-"""A command overwrites only what an earlier run of its own kind wrote. It checks that before it does any work."""
+"""A command replaces only bytes that it wrote itself. It checks that before it does any work."""
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from fourworld._audit.runs.ledger import CHECKSUMS, Ledger
 from fourworld._families.errors import InputError
 
 Paths = Iterable[str | Path | None]  # None stands for an option that was not given
 
-CHECKSUMS = "report.sha256"
 _OF_EVERY_RUN = ("manifest.json", "report.json", "report.html", CHECKSUMS)
 _STUDY_FIGURES = tuple(f"figures/{plot}-[0-9]*-*.{suffix}" for plot in ("arm", "sweep") for suffix in ("svg", "pdf"))
 WRITTEN = {  # by the command that writes them
@@ -25,16 +25,18 @@ _OPENING = re.compile(rb'\{\s*"format":\s*\d+,\s*"kind":\s*"([a-z-]+)"')
 _OPENING_BYTES = 256
 
 
-def check_output_file(out: Path, inputs: Paths, is_earlier_output: Callable[[Path], bool]) -> None:
-    """For a command that writes one file. `inputs` are the files and folders that it reads."""
-    given = _existing(inputs)
+def check_output_file(out: Path, inputs: Paths, command: str) -> Ledger:
+    """For a command that writes one file, through the ledger. `inputs` are the files and folders that it reads."""
+    given, ledger = _existing(inputs), Ledger.of_file(out, command)
     _check_replaceable(out, given)
     _check_outside(out, given)
-    if out.exists() and out.stat().st_size and not is_earlier_output(out):
+    _check_unedited(out, ledger)
+    if not ledger.may_replace(out):
         raise InputError(
             f"{out}: exists, and is not an earlier output that this command can safely replace. "
             "Move or delete it, or choose another --out."
         )
+    return ledger
 
 
 def check_output_folder(out: Path, command: str, inputs: Paths = ()) -> None:
@@ -48,8 +50,12 @@ def check_output_folder(out: Path, command: str, inputs: Paths = ()) -> None:
     owner = _owner(out)
     if owner not in (None, command):
         raise InputError(f"{out}: holds a run of `{owner}`, which `{command}` would overwrite. Choose another --out.")
+    ledger = Ledger.of_run(out)
     for path in existing:
-        if owner is None and not _is_query_file(path):
+        if path.name != "manifest.json":  # a damaged one is kept aside, and written anew
+            _check_unedited(path, ledger)
+        is_ledger = path == ledger.path and any(ledger.knows(out / name) for name in WRITTEN[command])
+        if owner is None and not is_ledger and not _is_query_file(path):
             raise InputError(
                 f"{path}: was not written by `fourworld {command}`, which would overwrite it. "
                 "Move it, or choose another --out."
@@ -99,6 +105,14 @@ def _check_replaceable(path: Path, inputs: list[Path]) -> None:
         raise InputError(f"{path}: is a link, a pipe or a device, which writing would replace. Choose another --out.")
     if path.exists() and any(path.samefile(other) for other in inputs):
         raise InputError(f"{path}: is an input of this command, and would be overwritten. Choose another --out.")
+
+
+def _check_unedited(path: Path, ledger: Ledger) -> None:
+    if ledger.knows(path) and not ledger.may_replace(path):
+        raise InputError(
+            f"{path}: has been changed since fourworld wrote it, and would be overwritten. "
+            "Move or delete it, or choose another --out."
+        )
 
 
 def _check_outside(out: Path, inputs: list[Path]) -> None:

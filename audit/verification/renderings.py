@@ -10,10 +10,10 @@ from typing import Any
 
 from fourworld._audit.findings.text import csv_text, one_line
 from fourworld._audit.runs.editions import report_versions
-from fourworld._audit.runs.issued import checksum_line, written_files
+from fourworld._audit.runs.issued import written_files
+from fourworld._audit.runs.ledger import CHECKSUMS, Ledger
 from fourworld._audit.runs.migrations import format_2
 from fourworld._audit.runs.migrations.tables import TABLES
-from fourworld._audit.runs.outputs import CHECKSUMS
 from fourworld._audit.verification.reports import StatedReport
 from fourworld._families.errors import InputError
 from fourworld._families.files import MAX_FILE_BYTES, read_bytes
@@ -65,7 +65,7 @@ def _require(agrees: bool, path: Path) -> None:
     if not agrees:
         raise InputError(
             f"{path}: is missing, or does not say what report.json says. Do not rely on it. "
-            "`fourworld report` writes it anew."
+            "Once it is moved away, `fourworld report` writes it anew."
         )
 
 
@@ -75,9 +75,9 @@ def _read(path: Path) -> bytes:
 
 
 def _check_checksums(folder: Path, names: Iterable[str]) -> None:
-    lines = _read(folder / CHECKSUMS).splitlines(keepends=True)
+    _read(folder / CHECKSUMS)  # to name it, if it is missing
     for name in names:
-        _require(checksum_line(name, _read(folder / name)) in lines, folder / name)
+        _require((folder / name).is_file() and Ledger.of_run(folder).lists(folder / name), folder / name)
 
 
 def _same_but_for_figures(stored: bytes, expected: bytes) -> bool:

@@ -350,7 +350,7 @@ def test_an_owner_answers_from_a_server(of_outputs, case, serve, cli, tmp_path):
     server.fault, first = Server.fault, server.prompts[TESTS]
     status, _, progress = cli(*command)
     assert status == 0 and re.search(r"Parts: (\d+) of \1\b", progress)
-    assert server.prompts.count(first) == 1 and list(answers.parent.iterdir()) == [answers]
+    assert server.prompts.count(first) == 1 and not list(answers.parent.glob("*.replies"))
 
     result = fourworld.audit(**arguments | {"observations": answers, "out": tmp_path / "out"})
 

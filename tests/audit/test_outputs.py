@@ -149,6 +149,58 @@ def test_dedup_keeps_a_column_that_was_added_to_its_output(refused):
     assert "not an earlier output" in refused("dedup corpus.csv --out out.csv")
 
 
+@pytest.mark.parametrize("mine", ["id,text,label\n1,red fox,corrected\n", "id,text\n2,blue jay\n"])
+def test_dedup_keeps_a_file_that_was_drawn_from_its_corpus(refused, mine):
+    Path("corpus.csv").write_text("id,text,label\n1,red fox,wrong\n2,blue jay,right\n")
+    Path("mine.csv").write_text(mine)
+    assert "not an earlier output" in refused("dedup corpus.csv --out mine.csv")
+
+
+def drop_last_line(path):
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-1]))
+
+
+@pytest.mark.parametrize("command", ["mine", "dedup"])
+def test_an_output_that_was_edited_is_kept(refused, cli, command):
+    assert cli(command, "corpus.csv", "--out", "out.jsonl")[0] == 0
+    assert "not an earlier output" in refused("observe corpus.csv --model ./model --out out.jsonl")
+    drop_last_line(Path("out.jsonl"))
+    assert "has been changed" in refused(f"{command} corpus.csv --out out.jsonl")
+
+
+def test_scores_that_were_edited_are_kept(refused, cli):
+    import pandas as pd
+
+    for _ in range(2):
+        assert cli("scores", STORED / "study", "--out", "s.parquet")[0] == 0
+    pd.read_parquet("s.parquet").assign(my_note="odd").to_parquet("s.parquet")
+    assert "has been changed" in refused(f"scores {STORED / 'study'} --out s.parquet")
+
+
+def test_a_report_that_was_edited_is_kept(refused, cli):
+    shutil.copytree(STORED / "audit", "a", dirs_exist_ok=True)
+    drop_last_line(table := Path("a/claims.csv"))  # the release that wrote this folder kept no ledger
+    edited = table.read_bytes()
+    assert cli("report", "a")[0] == 0 and edited in contents(Path("a/issued")).values()
+    assert not Path("a/earlier").exists()
+    before = contents(Path("a"))
+    assert cli("report", "a")[0] == 0 and contents(Path("a")) == before
+    drop_last_line(table)
+    for command in ("report a", RUNS["audit"]):
+        assert "claims.csv: has been changed" in refused(command)
+
+
+def test_a_file_that_appears_while_a_command_works_is_kept(here):
+    class Corpus(list):
+        def __iter__(self):
+            Path("out.jsonl").write_text("mine")
+            return super().__iter__()
+
+    with pytest.warns(UserWarning, match="moved to earlier"):
+        fourworld.dedup(corpus=Corpus(["red fox"]), out="out.jsonl")
+    assert list(contents(Path("earlier")).values()) == [b"mine"] and "red fox" in Path("out.jsonl").read_text()
+
+
 def test_another_encoding_is_read_and_what_is_skipped_is_said(here, cli):
     Path("a/old.csv").write_bytes("id,text\n1,café\n".encode("cp1252"))
     Path("a/empty.txt").touch()
