@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,12 +18,13 @@ from fourworld._audit.runs.exhibits import records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._audit.scores.readers import Subject
 from fourworld._families.errors import InputError
-from fourworld._families.records import MAX_HELD_RECORDS, Fields, file_rows, record_files
+from fourworld._families.records import MAX_HELD_RECORDS, Fields
 from fourworld._families.records.documents import DOCUMENTS
 from fourworld._families.records.formats import format_of
-from fourworld._families.records.memory import RecordsInMemory, RecordSource, located
-from fourworld._families.records.rows import Reading, Row, fold
-from fourworld._families.records.skipped import Tally
+from fourworld._families.records.memory import RecordSource, located
+from fourworld._families.records.rows import fold
+from fourworld._families.records.table_lines import TableLine, table_lines
+from fourworld._families.records.tables import NoHeader
 from fourworld._shadows.store import checksum
 
 LEAST_PROBABILITY = 1e-30  # a forest gives exact zeros
@@ -72,24 +73,14 @@ class _Prediction:
         return fold(self.label), frozenset((fold(name), value) for name, value in self.probabilities.items())
 
 
-def _rows(source: RecordSource, fields: Fields) -> Iterator[tuple[str, Row]]:
-    """A header is known by its label column, as that of texts is by its text column."""
+def _lines(source: RecordSource, fields: Fields) -> Iterator[TableLine]:
     table = located(source)
-    reading = Reading(replace(fields, text=fields.label), Tally(table), content="label")
-    if isinstance(table, RecordsInMemory):
-        yield from table.rows()
-        return
-    if Path(table).is_dir() or format_of(record_files(table)[0]) in DOCUMENTS:
+    if isinstance(table, Path) and (table.is_dir() or format_of(table) in DOCUMENTS):
         raise InputError(f"{source}: is not one table. {REMEDY}")
     try:
-        yield from file_rows(table, reading)
-    except InputError as error:
-        if "--label-field" in str(error):
-            raise InputError(
-                f"{source}: has no {fields.label!r} column. Name it with --label-field. {REMEDY}"
-            ) from error
-        raise
-    reading.skipped.tell()
+        yield from table_lines(source, fields)
+    except NoHeader as error:
+        raise InputError(f"{source}: has no {fields.label!r} column. Name it with --label-field. {REMEDY}") from error
 
 
 def _probability(value: Any, column: str, where: str) -> float:
@@ -108,21 +99,18 @@ def _probability(value: Any, column: str, where: str) -> float:
 
 def _predictions(source: RecordSource, fields: Fields) -> Iterator[_Prediction]:
     number, place_of_id = 0, dict[str, str]()
-    for place, row in _rows(source, fields):
-        if not any(map(_name, row.values())):
-            continue
-        number, where = number + 1, f"{source}, {place}"
-        by_name = {fold(name): value for name, value in row.items()}
+    for number, line in enumerate(_lines(source, fields), start=1):
+        row, where = line.row, line.where
         matches = {name: _CLASS_COLUMN.fullmatch(name.strip()) for name in row if fold(name) != fold(fields.label)}
         columns = {name: _name(match[1] or match[2]) for name, match in matches.items() if match}
         if not columns:
             raise InputError(f"{where}: has no probabilities, only {', '.join(map(repr, list(row)[:12]))}. {REMEDY}")
         if len(set(map(fold, columns.values()))) < len(columns):
             raise InputError(f"{where}: two of {', '.join(map(repr, columns))} name one class. Remove one.")
-        if not (label := _name(by_name.get(fold(fields.label)))):
+        if not (label := _name(line.text(fields.label))):
             raise InputError(f"{where}: has no {fields.label!r}. Give its true class, or correct --label-field.")
-        name = _name(by_name.get(fold(fields.id))) or str(number)
-        if place_of_id.setdefault(name, place) != place:
+        name = _name(line.text(fields.id)) or str(number)
+        if place_of_id.setdefault(name, where) != where:
             raise InputError(f"{where}: duplicate id {name!r}, already used at {place_of_id[name]}. Give each its own.")
         if number > MAX_HELD_RECORDS:
             raise InputError(f"{source}: has too many records: the limit is {MAX_HELD_RECORDS:,}. Give a part of it.")
