@@ -83,7 +83,7 @@ def _check_apart_from_marks(out: Path) -> None:
     if marks:
         raise InputError(
             f"{marks[0]}: holds the secret key or the marks of `fourworld mark`, and a report's folder is handed over. "
-            f"Move it, or put the report in a folder that neither lies in it nor holds it, as {out} does."
+            f"Keep the two apart: {out} may neither lie in that folder nor hold it."
         )
 
 
