@@ -90,7 +90,7 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
     """
     out = Path(out)
     existing = None
-    if out.exists():
+    if out.exists() or out.is_symlink():
         if not out.is_file() or out.stat().st_size > MAX_TOML_BYTES:
             raise _refusal(out)
         existing = out.read_bytes()

@@ -202,7 +202,7 @@ def test_tables_of_probabilities_give_the_models_figures_however_they_were_saved
     files = ["--members", tmp_path / "in.csv", "--nonmembers", tmp_path / "out.csv", "--out", tmp_path / "run"]
     status, out, _ = cli("leakage", *files, "--fail-above", 0.6)
     assert status == 1 and "fails the limit of 0.6" in out and "accuracy gap" in out and "label_only" not in out
-    assert set(fourworld.verify(folder=tmp_path / "run").inputs) == {"members", "nonmembers"}
+    assert set(fourworld.verify(folder=tmp_path / "run", inputs=files[1:4:2]).inputs) == {"members", "nonmembers"}
     expected = [record.scores["loss"] for record in forest.result.records]
     assert pd.read_csv(tmp_path / "run" / "scores.csv").loss.tolist() == pytest.approx(expected)
     assert [record.scores["loss"] for record in measure(members=inside, nonmembers=outside).records] == expected
