@@ -13,15 +13,20 @@ from fourworld._shadows.endpoint import is_endpoint
 
 
 @command
-def demo(out: options.Out = Path("fourworld-demo"), device: options.Device = "auto", jobs: options.Jobs = None) -> None:
+def demo(
+    out: options.Out = Path("fourworld-demo"),
+    shadows: Annotated[int, Option("With 0, a quick audit of a larger training set, with no reprints.")] = 64,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+) -> None:
     """Fine-tune a small model on a known truth, and audit it."""
     from fourworld._audit.api.demo import demo
     from fourworld._audit.cli.display import terminal
     from fourworld._audit.cli.display.audit import show_demo
 
-    terminal.note("Mining the State of the Union messages for reprints, and fine-tuning the model to be audited.")
+    terminal.note("Reading the State of the Union messages, and fine-tuning the model to be audited.")
     with terminal.progress() as progress:
-        result = demo(out=out, device=device, jobs=jobs, progress=progress)
+        result = demo(out=out, shadows=shadows, device=device, jobs=jobs, progress=progress)
     show_demo(result, Path(out))
 
 

@@ -48,8 +48,19 @@ def show_audit(result: AuditResult) -> None:
         )
 
 
-def show_demo(demo: Demo, folder: Path) -> None:
-    known = sorted((claim for claim in demo.result.claims if claim.id in demo.truth), key=lambda c: demo.truth[c.id])
+def _show_body_of_work(demo: Demo, known: list[ClaimResult]) -> None:
+    rows = []
+    for claim in known:
+        truth = "yes" if demo.truth[claim.id].has_record else "no"
+        rows.append((claim.id, truth, ordinary_verdict(claim), _with_p_values(exposure_found(claim), claim.exposure)))
+    table(("claim", "truth: trained on", "from outputs alone", "exposure"), rows)
+    for world, texts in ((World.H10, "were"), (World.H00, "were not")):
+        found = [claim.exposure.found for claim in known if demo.truth[claim.id] is world]
+        say(f"Of {len(found)} texts that {texts} trained on, fourworld finds a trace of {sum(found)}.")
+    say(headline(demo.result))
+
+
+def _show_four_worlds(demo: Demo, known: list[ClaimResult]) -> None:
     rows = []
     for claim in known:
         truth = f"{demo.truth[claim.id].name} {WORLD_NAMES[demo.truth[claim.id]]}"
@@ -67,6 +78,11 @@ def show_demo(demo: Demo, folder: Path) -> None:
             f"the reprint for {excluded}, favours it for {favoured}, and attributes {attributed}."
         )
     say("Excluding the known reprint is not enough to attribute a text: unknown reprints must be excluded too.")
+
+
+def show_demo(demo: Demo, folder: Path) -> None:
+    known = sorted((claim for claim in demo.result.claims if claim.id in demo.truth), key=lambda c: demo.truth[c.id])
+    (_show_four_worlds if demo.result.shadows else _show_body_of_work)(demo, known)
     close(demo.result.warnings, folder)
     for line in (f"Text: {CREDIT}.", "To change the inputs and audit again:", "", f"  {demo.command}"):
         say(line)
