@@ -97,8 +97,8 @@ class AuditManifest(Manifest):
         """The passages of each record that the models were asked about beside this target."""
 
     @abstractmethod
-    def wordings(self, passage: Any) -> np.ndarray:
-        """(scored tokens, 2): the token before each, and the token itself."""
+    def scored_tokens(self, passage: Any) -> int:
+        """How many values a signal has for it."""
 
     @abstractmethod
     def shown(self, claim: Any) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.evidence.guesser import Guess
 from fourworld._audit.evidence.layout import Blocks, Flags, Layout, Numbers, Stored
-from fourworld._audit.evidence.lifts import Centring, level_bins
+from fourworld._audit.evidence.lifts import level_bins, lifts_of
 from fourworld._audit.evidence.profile import Profile, Readings
 from fourworld._audit.evidence.signals import Signal
 from fourworld._shadows.design import World, by_world
@@ -103,9 +103,9 @@ def _scaled(values: Values, signals: Sequence[Signal]) -> Values:
     return np.stack([signal.scale(values[..., number]) for number, signal in enumerate(signals)], axis=-1)
 
 
-def _lifts(centring: Centring, departures: Values) -> Values:
+def _lifts(departures: Values, bins: Numbers, layout: Layout) -> Values:
     """Of (..., tokens, signals), for one model and one signal at a time."""
-    return np.apply_along_axis(centring.lifts, -2, departures)
+    return np.apply_along_axis(lifts_of, -2, departures, bins, layout)
 
 
 def _outputs(values: Values, layout: Layout) -> Values:
@@ -117,7 +117,7 @@ def without_shadows(stored: Stored, layout: Layout, signals: Sequence[Signal], g
     keys = stored.manifest.model, stored.manifest.base
     of_model, of_base = (_stored_values(stored, layout, signals, key) for key in keys)
     levels = _scaled(of_base, signals)
-    lifts = _lifts(Centring(layout, level_bins(levels[:, 0], layout)), _scaled(of_model, signals) - levels)
+    lifts = _lifts(_scaled(of_model, signals) - levels, level_bins(levels[:, 0], layout), layout)
     readings = Profile.without_shadows(*lifts.shape).read(lifts, _outputs(of_model - of_base, layout))
     return Examined(layout, readings, guess=guess)
 
@@ -139,8 +139,7 @@ class WithShadows:
         levels = left_out.mean(axis=0)
         levels_of_other_blocks = (count * levels - left_out) / (count - 1)
         bins = level_bins(levels[:, 0], layout)
-        centring = Centring(layout, bins)
-        lifts = _lifts(centring, scaled - levels_of_other_blocks[:, None])
+        lifts = _lifts(scaled - levels_of_other_blocks[:, None], bins, layout)
 
         arranged, outputs = by_world(lifts, worlds), _outputs(values, layout)
         profiles = [Profile.of(layout, bins, np.delete(arranged, block, axis=0)) for block in range(count)]
@@ -148,7 +147,7 @@ class WithShadows:
         shadows = Shadows(layout, Readings(*(by_world(part, worlds) for part in vars(self._readings).values())), arms)
 
         of_model = _stored_values(stored, layout, signals, stored.manifest.model)
-        model_lifts = _lifts(centring, _scaled(of_model, signals) - levels)
+        model_lifts = _lifts(_scaled(of_model, signals) - levels, bins, layout)
         readings = Profile.of(layout, bins, arranged).read(model_lifts, _outputs(of_model, layout))
         self.shadows, self.model = shadows, Examined(layout, readings, shadows)
 

@@ -43,10 +43,8 @@ class Layout:
         companions = [manifest.companions(target) for target in self.targets]
         works = [*(target.passages for target in self.targets), *chain(*companions), *manifest.control_works]
         self.passages = list(chain(*works))
-        wordings = list(map(manifest.wordings, self.passages))
-        self.wordings = np.concatenate(wordings)  # (tokens, 2): the token before each, and the token itself
 
-        self.passage_sizes = np.array(list(map(len, wordings)))
+        self.passage_sizes = np.array(list(map(manifest.scored_tokens, self.passages)))
         self.work_of_passage = np.arange(len(works)).repeat(list(map(len, works)))
         self.work_of_token = self.work_of_passage.repeat(self.passage_sizes)
         self.sizes = np.bincount(self.work_of_token)

@@ -13,7 +13,6 @@ from fourworld._shadows.design import World
 SHRINKAGE = 0.3  # of the signals' covariance toward its diagonal
 PRIOR_SHADOWS = 10  # a token's variance is shrunk toward its bin's, with this weight
 PRIOR_EXPOSURES = 4  # and its effect, with this one
-BOUND = 2.0  # standard deviations: the most that one token adds to a trace, since other texts teach a phrase too
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Readings:
 
     lifts: Values  # in standard deviations of a token that was not trained on
     effects: Values  # the lift to expect where it was
-    traces: Values  # the lift, bounded, and weighted by how far training moves such a token
+    traces: Values  # the lift, weighted by how far training moves such a token
     outputs: Values  # the first signal as it was stored, less its mean on the controls
 
     def __getitem__(self, models: Any) -> Self:
@@ -80,5 +79,5 @@ class Profile:
         """`lifts` is (..., tokens, signals), and `outputs` is (..., tokens)."""
         weighted = (lifts * self.weights).sum(axis=-1)
         # A trace takes its bin's effect, because a token's own shares the error of its OUT level with its reading.
-        traces = self.importance * np.tanh(weighted / BOUND)
+        traces = self.importance * weighted
         return Readings(weighted, np.broadcast_to(self.effects, weighted.shape), traces, outputs)

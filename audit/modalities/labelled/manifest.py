@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from fourworld._audit.design.manifest import AuditManifest, StoredClaim
 from fourworld._audit.design.plan import Place
 from fourworld._audit.findings.results import KnownRelative, Thumbnail
@@ -57,10 +55,8 @@ class LabelledManifest(AuditManifest):
     def companions(self, target: LabelledTarget) -> list[tuple[Place, ...]]:
         return [(place,) for place in (*target.views, *target.relatives)]
 
-    def wordings(self, passage: Place) -> np.ndarray:
-        """A model may favour a whole class, as it may a word."""
-        _, label = passage
-        return np.array([[label, label]])
+    def scored_tokens(self, passage: Place) -> int:
+        return 1
 
     def shown(self, claim: LabelledClaim) -> dict[str, Any]:
         return claim.model_dump(exclude={"target", "untested", "twins", "cut"})

@@ -5,7 +5,6 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
 from fourworld._audit.design.arms import TRAINED_RELATIVES
@@ -113,8 +112,8 @@ class TextManifest(AuditManifest):
     def companions(self, target: Text) -> list[Passages]:
         return [relative.passages for relative in target.relatives[: self.versions_asked]]
 
-    def wordings(self, passage: Tokens) -> np.ndarray:
-        return np.column_stack([passage[:-1], passage[1:]])
+    def scored_tokens(self, passage: Tokens) -> int:
+        return len(passage) - 1  # the first has no predecessor
 
     def shown(self, claim: Claim) -> dict[str, Any]:
         relatives = () if claim.target is None else self.targets[claim.target].relatives

@@ -30,6 +30,7 @@ from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
 from fourworld._families.errors import InputError
 from fourworld._families.records import MAX_HELD_RECORDS, Collection, Hashed, Record, read_records, records_sha256
+from fourworld._families.records.limits import check_claim_lengths
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.jobs import Job
@@ -39,7 +40,6 @@ from fourworld._shadows.reading import Reader
 from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.templating import DEFAULT_DATE
 
-MAX_CLAIM_CHARACTERS = 1_000_000
 PASSAGE_TOKENS = 512  # in which a work is read without shadows, unless a recipe says how the trainer cut it
 FIRST_RECORDS = 256  # of the corpus; they show the form and the length of the training rows
 SOURCES: dict[str, Source] = {"siblings": "supplied", "members": "member", "controls": "mined"}
@@ -124,12 +124,8 @@ class Texts(Modality):
         records = read_records(
             path, fields, MAX_CLAIMS if role == "claims" else MAX_HELD_RECORDS, is_corpus=role == "corpus"
         )
-        for claim in records if role == "claims" else ():
-            if len(claim.text) > MAX_CLAIM_CHARACTERS:
-                raise InputError(
-                    f"{path}: claim {claim.id!r} is too long: the limit is {MAX_CLAIM_CHARACTERS:,} characters. "
-                    "Claim a part of it."
-                )
+        if role == "claims":
+            check_claim_lengths(records, path)
         return records
 
     def _reader(self) -> Reader:
