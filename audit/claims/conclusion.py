@@ -68,11 +68,6 @@ class Conclusion:
             )
         if sum(map(len, manifest.shadows)) < manifest.shadows_needed:
             warnings["few-shadows"] = self._too_few_shadows
-        if self._alpha != manifest.alpha:
-            warnings["alpha-changed"] = (
-                f"The audit was planned at α = {manifest.alpha:g}. This report was made from it later, at "
-                f"{self._alpha:g}."
-            )
         if self._guess and self._guess.tells_apart:
             warnings["controls-unlike-claims"] = wording.TOLD_APART
         return warnings

@@ -93,7 +93,7 @@ def test_verify_names_an_altered_file(again, cli, name, old, new):
 def test_another_alpha_and_verification_need_no_torch(again):
     script = (
         "import sys, fourworld; found = fourworld.report(folder=sys.argv[1], alphas=[0.2]);"
-        "fourworld.verify(folder=sys.argv[1]); print(found.alpha, found.warnings[1].kind, 'torch' in sys.modules)"
+        "fourworld.verify(folder=sys.argv[1]); print(found.alpha, found.warnings[0].kind, 'torch' in sys.modules)"
     )
     ran = subprocess.run([sys.executable, "-c", script, again["out"]], capture_output=True, text=True, check=True)
     assert ran.stdout.split() == ["0.2", "alpha-changed", "False"]
