@@ -45,7 +45,7 @@ class Store:
 
     def __init__(self, root: Path, *, weights_gb: float = DEFAULT_WEIGHTS_GB) -> None:
         self.root = root
-        self._weights_budget_bytes = weights_gb * 1e9
+        self._weights_limit_bytes = weights_gb * 1e9
 
     def _path(self, kind: str, key: str) -> Path:
         return self.root / kind / f"{key}.safetensors"
@@ -86,9 +86,9 @@ class Store:
         """Weights only save time, so they never take the room that observations need."""
         used = sum(path.stat().st_size for path in self.root.glob("weights/*.safetensors"))
         make_folder(self.root)
-        return max(0.0, min(self._weights_budget_bytes - used, shutil.disk_usage(self.root).free / 2 - used))
+        return max(0.0, min(self._weights_limit_bytes - used, shutil.disk_usage(self.root).free / 2 - used))
 
     def put_weights(self, key: str, weights: Arrays) -> None:
-        """Keep the weights if the budget has room, so that a new query needs no retraining."""
+        """Keep the weights if their limit leaves room, so that a new query needs no retraining."""
         if sum(values.nbytes for values in weights.values()) <= self.free_weights_bytes():
             _write(self._path("weights", key), weights)

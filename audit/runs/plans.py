@@ -21,7 +21,7 @@ OUTCOMES = frozenset(
         "outcomes_sha256",
         "plan_sha256",
         "queries_sha256",
-        "recipes",  # as settled for the device, and perhaps searched; the plan has `planned_recipes`
+        "recipes",  # as settled for the device, and perhaps matched; the plan has `planned_recipes`
         "search",  # of the training set, which may be disclosed long after the plan was lodged
         "shadows",
         "shadows_base",

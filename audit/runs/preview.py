@@ -6,7 +6,7 @@ TOO_LARGE = "The workers would not fit in this machine's memory, so their time c
 
 
 class Preview(Frozen):
-    """A run's plan. Its time comes from a probe on this machine. An estimate that is missing has a note."""
+    """A run's plan. Its time comes from a short trial on this machine. An estimate that is missing has a note."""
 
     shadows: int
     seconds: float | None = None

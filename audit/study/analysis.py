@@ -136,7 +136,7 @@ class _Analysis:
             if not calibrator.only_scores or score in calibrator.only_scores:
                 yield from (_Attack(score, name, mode) for mode in calibrator.modes)
 
-    def comparison(self, source: str, applied: str, score: str) -> Iterator[Metric]:
+    def transfer_metrics(self, source: str, applied: str, score: str) -> Iterator[Metric]:
         """Calibration on one arm, applied to the same one or to another."""
         label = applied if source == applied else f"{source} → {applied}"
         utility = self._utility(applied)
@@ -231,9 +231,9 @@ def analyse(folder: RunFolder, **changes: Sequence[object]) -> StudyResult:
             arms[arm.name] = ArmScores(point, arm, observations, scores, stored_values)
         analysis = _Analysis(point, spec, arms)
         evaluated = [arm for arm, given in zip(point.arms, spec.arms, strict=True) if given.evaluate]
-        comparisons = [[arm.name, arm.name] for arm in evaluated] + spec.transfers
-        for (source, applied), score in product(comparisons, names):
-            metrics += analysis.comparison(source, applied, score)
+        transfers = [[arm.name, arm.name] for arm in evaluated] + spec.transfers
+        for (source, applied), score in product(transfers, names):
+            metrics += analysis.transfer_metrics(source, applied, score)
         for finding in map(analysis.finding, evaluated):
             findings.append(finding)
             if gap := finding.figures.get("memorisation_members"):

@@ -40,7 +40,7 @@ def study(request: StudyRequest) -> StudyResult:
 
 
 def plan_study(request: StudyRequest) -> Preview:
-    """What the study would cost and could show. Trains only a probe of some seconds, and stores nothing."""
+    """What the study would cost and could show. Trains for only some seconds, and stores nothing."""
     origin, unused = Origin.of(request.spec, request.train, request.observe), Store(Path())
     trust = Trust(request.trust_remote_code, request.allow_pickle)
     runner = Runner(Executor.choose(None, request.device, request.jobs), unused, None, trust)

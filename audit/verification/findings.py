@@ -36,6 +36,8 @@ FINDINGS = {
 # The list of a report that no release may shorten.
 SUBJECTS = {"audit": "claims", "study": "findings", "leakage": "records", "search": "claims", "trace": "copies"}
 
+NAMED_RECORDS = 5  # of a report on leakage, which may have 100,000
+
 # What tells the items of a list apart, so that one which comes, goes or moves changes no other.
 _LABELS = {
     "claims": ("id",),
@@ -105,4 +107,9 @@ def unconfirmed(stated: Report, computed: Report) -> list[str]:
             continue
         subject, figure = (place[:2], place[2:]) if len(place) > 2 else (("the report",), place)
         clauses[" ".join(subject)].append(f"{'/'.join(figure)} is {_shown(value)} (today: {_shown(today)})")
-    return [f"{subject}: {'; '.join(of_subject)}." for subject, of_subject in clauses.items()]
+    sentences = [f"{subject}: {'; '.join(of_subject)}." for subject, of_subject in clauses.items()]
+    of_records = [sentence for sentence in sentences if sentence.startswith("records ")]
+    others = [sentence for sentence in sentences if not sentence.startswith("records ")]
+    if (unnamed := len(of_records) - NAMED_RECORDS) > 0:
+        of_records[NAMED_RECORDS:] = [f"the figures of {unnamed:,} more records."]
+    return [*others, *of_records]

@@ -75,6 +75,11 @@ def test_an_old_figure_that_today_has_no_counterpart_is_named(cli):
     assert status == 3 and named and all("lr_plus" in line and "today: none" in line for line in named)
 
 
+def test_of_a_leakage_reports_many_records_only_some_are_named():
+    lines = verification(STORED / "leakage-2").unconfirmed  # risk has since become two-sided
+    assert sum(line.startswith("records ") for line in lines) == 5 and "more records" in lines[-1]
+
+
 def test_a_first_release_report_whose_verdict_was_edited_is_not_confirmed(old_audit, cli):
     replace_in(old_audit / "report.json", '"verdict":"no-evidence"', '"verdict":"attribute"')
     replace_in(old_audit / "claims.csv", ",no-evidence,", ",attribute,")

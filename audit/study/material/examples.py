@@ -40,14 +40,14 @@ class ExampleMaterial(Material[Example]):
         """The first `scored` of them resemble no other, since a relative in the background would spoil H00."""
         labels = dict(item.example for item in self.modality.items["corpus"])
         contents = sorted(labels, key=lambda content: digest(self.spec.seed, content))
-        searched = 2 * scored
+        examined = 2 * scored
         while True:
-            pairs = self.modality.near(contents[:searched], contents)
+            pairs = self.modality.near(contents[:examined], contents)
             related = {record for target, record in pairs if record > target}
             kept = [number for number in range(len(contents)) if number not in related]
-            if kept[:scored][-1] < searched:
+            if kept[:scored][-1] < examined:
                 return [Labelled(contents[number], labels[contents[number]]) for number in kept]
-            searched *= 2
+            examined *= 2
 
     @abstractmethod
     def made_up(self, content: Any, arm: Any, rng: np.random.Generator) -> Any: ...
