@@ -145,7 +145,8 @@ class Conclusion:
         )
         subject = wording.Subject.of(words, claim.noun, evidence)
         advice = [self._too_few_shadows] if "few-shadows" in self._warnings else []
-        may_attribute = bool(self._pooled and self._pooled.tells_records_from_relatives)
+        has_known = bool(group.layout.targets[place].relatives)
+        may_attribute = bool(self._pooled and self._pooled.tells_records_from_relatives(with_known=has_known))
         ruling = wording.rule(subject, claim.copies, claim.twins, evidence, alpha, advice, may_attribute=may_attribute)
         fields["alternatives"] = self._alternatives(group, place, fields["alternatives"])
         is_exact_tested = may_attribute and ruling.verdict is not Verdict.ABSTAIN

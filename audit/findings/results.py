@@ -213,11 +213,10 @@ class Pooled(Frozen):
     verbatim_too_high: Rate | None = None  # bounds above the covered share, where only made-up relatives were in
     verbatim_median: float | None = None  # the bound, where the record alone was in
 
-    @property
-    def tells_records_from_relatives(self) -> bool:
-        """Whether `attribute` is evidence against every proposition that it is tested against."""
-        ratios = [proposition.lr_plus for proposition in self.propositions if proposition.tested]
-        return all(ratio is not None and ratio.low >= LEAST_SUPPORT for ratio in ratios)
+    def tells_records_from_relatives(self, *, with_known: bool = False) -> bool:
+        """Whether `attribute` is evidence against each tested proposition. Not every claim has known relatives."""
+        tested = [one for one in self.propositions if one.tested and (with_known or one.name != "known")]
+        return all(one.lr_plus is not None and one.lr_plus.low >= LEAST_SUPPORT for one in tested)
 
 
 class AuditResult(Frozen):

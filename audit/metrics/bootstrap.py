@@ -103,7 +103,7 @@ def lr_plus(
     hits, alarms = (resamples.total(np.logical_and(flags, counted)) for flags in (positives, negatives))
     if hits[0] == alarms[0] == 0:
         return None
-    ratios = hits / np.maximum(alarms, 0.5)
+    ratios = (hits / np.maximum(alarms, 0.5))[resamples.total(counted) > 0]  # an empty resample says nothing
     ratio = Estimate.of(np.append(np.median(ratios[1:]), ratios[1:]))
     # Resampling cannot make a hit or a false alarm where none was seen, and the exact bounds allow for them.
     most_alarms = decisions * exact_interval(int(alarms[0]), decisions)[1]

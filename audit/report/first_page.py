@@ -193,7 +193,7 @@ class _Answers:
     def attribution(self) -> list[Finding]:
         if not self._pooled:
             return [self._not_tested]
-        if not self._pooled.tells_records_from_relatives:
+        if not self._pooled.tells_records_from_relatives():
             detail = f"On the comparison models the test did not clearly tell a {self._noun} from its near-duplicates."
             return [Finding("The audit cannot show this.", detail)]
         attributed = [claim for claim in self._claims if claim.verdict is Verdict.ATTRIBUTE]

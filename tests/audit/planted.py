@@ -42,12 +42,14 @@ class Physics:
     spill: float = 0.2  # the share of it that a token gets from a text that holds it after another token
     of_works: float = 0.15  # the spread of what lifts a whole work
     of_subject: float = 0.0  # what lifts the rarer tokens of subject 1, whatever was trained on
+    degrees: float = 4  # of the noise's t distribution
+    correlation: float = 0.4  # of the noise on neighbouring tokens
 
     def observation(self, rng, queries, trained, work_of):
         """`trained` are works. A reading rises with the root of how often its pair of tokens was trained on."""
         sizes = [len(query) - 1 for query in queries]
         tokens = np.fromiter(chain.from_iterable(query[1:] for query in queries), int)
-        noise = lfilter([0.7], [1, -0.4], rng.standard_t(4, len(tokens)))
+        noise = lfilter([0.7], [1, -self.correlation], rng.standard_t(self.degrees, len(tokens)))
         shifts = self.of_works * rng.standard_t(4, len(work_of))
         reading = noise + shifts[[work_of[query] for query in queries]].repeat(sizes)
         reading += self.of_subject * (tokens // 1000 == 1)

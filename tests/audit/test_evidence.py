@@ -177,10 +177,14 @@ RELATIVES = {
 
 @pytest.fixture(scope="module")
 def bounds():
-    """Of a model that was trained on this version of each passage. A token's lift is twice its noise."""
+    return bounding(Physics(effect=2.5), TOKENS)
+
+
+def bounding(physics, tokens):
+    """Gives the bounds and the true shares of a model that was trained on some version of each passage."""
     rng = np.random.default_rng(2)
-    claims = [*works(rng, TARGETS, TOKENS), *works(rng, 1, TOKENS, passages=10)]
-    planted = Planted(rng, claims, works(rng, 60, TOKENS), blocks=8, physics=Physics(effect=2.5))
+    claims = [*works(rng, TARGETS, tokens), *works(rng, 1, tokens, passages=10)]
+    planted = Planted(rng, claims, works(rng, 60, tokens), blocks=8, physics=physics)
     verbatim = Verbatim(read(planted, {}).shadows)
 
     def of(version, repeats=1):
@@ -200,9 +204,11 @@ def test_the_verbatim_bound_is_too_high_at_most_at_alpha(bounds, kind, repeats):
         assert flags.sum() <= binom.ppf(0.999, flags.size, ALPHA)
 
 
-def test_the_verbatim_bound_follows_the_true_share(bounds):
-    (whole, _), (most, _) = bounds(lambda text, _: text), bounds(lambda text, _: text[:33])
-    assert np.median(whole[:DOCUMENT]) >= 0.75 and whole[DOCUMENT] >= 0.85
+def test_the_verbatim_bound_follows_the_true_share():
+    """The noise is all but normal here, and a token's lift is twice as large."""
+    bounds = bounding(Physics(effect=1.4, of_works=0, degrees=100, correlation=0), 60)
+    (whole, _), (most, _) = bounds(lambda text, _: text), bounds(lambda text, _: text[:50])
+    assert np.median(whole[:DOCUMENT]) >= 0.85 and whole[DOCUMENT] >= 0.85
     assert 0.4 <= most[DOCUMENT] < 0.85  # of the document: one short passage with a gap says too little
 
 

@@ -49,7 +49,7 @@ def test_exposure_holds_its_level_and_has_power(alpha, claims):
     p_values = exposures(planted, 100)
     assert_at_most(p_values <= alpha, alpha)
     assert (p_values <= alpha).mean() > alpha / 2 and p_values.min() == 1 / (1 + round(1 / alpha))
-    assert (exposures(planted, 3, planted.members(range(claims)), effect=8) <= alpha).mean() > 0.8
+    assert (exposures(planted, 12, planted.members(range(claims)), effect=8) <= alpha).mean() > 0.8
 
 
 @pytest.mark.parametrize(("passages", "tokens"), [(1, 14), (12, 40)])
@@ -67,7 +67,7 @@ def test_a_long_work_gains_power_from_long_controls_alone():
 
     def power(controls):
         planted = Planted(rng, claims, controls, physics=physics)
-        return (exposures(planted, 3, planted.members(range(30))) <= 0.05).mean()
+        return (exposures(planted, 20, planted.members(range(30))) <= 0.05).mean()
 
     assert power(short) < 0.4 and power([*short, *works(rng, 100, passages=8)]) > 0.9
 
