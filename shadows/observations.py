@@ -14,8 +14,9 @@ from fourworld._shadows.design import T, digest
 Arrays = dict[str, np.ndarray]
 
 READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
-READER_VERSION = 1  # raise it when the same weights would read otherwise
-SHARED_REFERENCE_TOKENS = 4096  # few, since each shadow pays for a solve
+READER_VERSION = 2  # raise it when the same weights would read otherwise
+LEAST_REFERENCE_TOKENS = 4096
+SHADOWS_SHARE = 1 / 8  # of the reference, since each shadow pays for a solve
 ADAPTER = "adapter"
 WEIGHT_FORMS = (ADAPTER, "float32", "bfloat16", "float16")  # in which a fine-tune may have been saved
 _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
@@ -28,7 +29,7 @@ class WeightQuery:
     # Text of the kind that was trained on. It must hold no query, which would read low. With none, the model writes it.
     reference: tuple[Row, ...] = ()
     form: str = ""  # in which a shadow is read; a checkpoint is read as it was saved
-    shared: bool = False  # gradients are taken at the base and not midway, once for a model and all its shadows
+    shared: bool = False  # gradients are taken at the base itself, once for a model and all its shadows
 
     @classmethod
     def drawn_from(cls, rows: Iterable[Row], tokens: int) -> Self:
@@ -43,8 +44,10 @@ class WeightQuery:
         return cls(tuple(reference))
 
     @classmethod
-    def for_shadows(cls, rows: Iterable[Row], form: str = "") -> Self:
-        return replace(cls.drawn_from(rows, SHARED_REFERENCE_TOKENS), form=form, shared=True)
+    def for_shadows(cls, rows: Iterable[Row], form: str = "", tokens_alone: int = 0) -> Self:
+        """`tokens_alone` is how many a model with no shadows would get."""
+        tokens = max(LEAST_REFERENCE_TOKENS, int(SHADOWS_SHARE * tokens_alone))
+        return replace(cls.drawn_from(rows, tokens), form=form, shared=True)
 
     @property
     def sha256(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 
+BLOCK_COLUMNS = 384
 TINY = torch.finfo(torch.float32).tiny
 
 
@@ -22,11 +23,13 @@ class Whitener:
 
     def __call__(self, vectors: torch.Tensor) -> torch.Tensor:
         """Bᵀ S⁻¹ times each row."""
-        return (vectors * self._inverse_scale) @ self._basis
+        return self.of_change(vectors * self._inverse_scale)
 
     def of_change(self, change: torch.Tensor) -> torch.Tensor:
         """Bᵀ times each row. Adam has already divided a change of weights by about S."""
-        return change @ self._basis
+        # B is upper triangular, so nearly half of the product would be with zeros.
+        stops = range(BLOCK_COLUMNS, len(self._basis) + BLOCK_COLUMNS, BLOCK_COLUMNS)
+        return torch.cat([change[:, :stop] @ self._basis[:stop, stop - BLOCK_COLUMNS : stop] for stop in stops], dim=1)
 
 
 def conjugate_gradients(

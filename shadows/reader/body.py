@@ -8,17 +8,15 @@ from dataclasses import dataclass
 
 import torch
 
-from fourworld._shadows.reader.algebra import TINY, Whitener, conjugate_gradients
+from fourworld._shadows.reader.algebra import TINY, Whitener
 from fourworld._shadows.reader.gradients import Factors
 
 WHITENING_DAMPING = 0.01
-DAMPING = 1.0  # of the solve, as a share of the mean eigenvalue that is not zero
-STEPS = 8
-FLOOR = 0.3  # of the mean |φ|², added to each, so that a position with next to no gradient counts for little
-BODY_WEIGHT = 0.3  # in a reading
-STORED_AS = torch.bfloat16  # the features are most of the reader's memory
+DAMPING = 0.2  # of a position's |φ|² + floor
+FLOOR = 0.3  # of the mean |φ|², so that a position with next to no gradient counts for little
 
 Layers = Mapping[str, Factors]
+Matrices = list[torch.Tensor]  # (outputs, inputs), for each layer
 
 
 @dataclass(frozen=True)
@@ -26,82 +24,63 @@ class Features:
     """Of a batch's positions."""
 
     layers: list[Factors]  # whitened
-    squared_norms: torch.Tensor  # (positions,): |φ|²
 
-    def widened(self) -> "Features":
-        return Features([Factors(one.inputs.float(), one.slopes.float()) for one in self.layers], self.squared_norms)
+    def squared_norms(self) -> torch.Tensor:
+        """(positions,)."""
+        of_layers = [one.inputs.square().sum(dim=1) * one.slopes.square().sum(dim=1) for one in self.layers]
+        return torch.stack(of_layers).sum(dim=0)
 
-    def dot(self, matrices: Sequence[torch.Tensor]) -> torch.Tensor:
-        """(positions,): ⟨φ, x⟩, where x has an (outputs, inputs) matrix for each layer."""
-        products = torch.zeros_like(self.squared_norms)
+    def gram(self) -> torch.Tensor:
+        """(positions, positions): ⟨φ, φ⟩ of each pair."""
+        of_layers = [(one.inputs @ one.inputs.T) * (one.slopes @ one.slopes.T) for one in self.layers]
+        return torch.stack(of_layers).sum(dim=0)
+
+    def dot(self, matrices: Matrices) -> torch.Tensor:
+        """(positions,): ⟨φ, x⟩."""
+        pairs = zip(self.layers, matrices, strict=True)
+        of_layers = [torch.linalg.vecdot(one.inputs @ matrix.T, one.slopes) for one, matrix in pairs]
+        return torch.stack(of_layers).sum(dim=0)
+
+    def subtract_from(self, matrices: Matrices, amounts: torch.Tensor) -> None:
+        """x −= Σ amount φ."""
         for layer, matrix in zip(self.layers, matrices, strict=True):
-            if matrix.shape[0] < matrix.shape[1]:  # the narrower side is the one to write out
-                products += torch.linalg.vecdot(layer.inputs @ matrix.T, layer.slopes)
-            else:
-                products += torch.linalg.vecdot(layer.slopes @ matrix, layer.inputs)
-        return products
-
-    def add_to(self, matrices: Sequence[torch.Tensor], amounts: torch.Tensor) -> None:
-        """x += Σ amount φ."""
-        for layer, matrix in zip(self.layers, matrices, strict=True):
-            if matrix.shape[0] < matrix.shape[1]:
-                matrix.addmm_((layer.slopes * amounts[:, None]).T, layer.inputs)
-            else:
-                matrix.addmm_(layer.slopes.T, layer.inputs * amounts[:, None])
-
-
-@dataclass(frozen=True)
-class Solution:
-    matrices: list[torch.Tensor]  # with a root mean square of 1
-    floor: torch.Tensor
+            matrix.addmm_((layer.slopes * amounts[:, None]).T, layer.inputs, alpha=-1)
 
 
 class Body:
-    def __init__(self, first: Sequence[Layers]) -> None:
-        """The reference's first batches set the whitening."""
+    def __init__(self, first: Sequence[Layers], held_out: Layers) -> None:
+        """The reference's first batches set the whitening, and another sets the floor."""
         self._whiteners: dict[str, tuple[Whitener, Whitener]] = {}
-        for name in first[0]:
+        for name in held_out:
             inputs = torch.cat([batch[name].inputs for batch in first])
             slopes = torch.cat([batch[name].slopes for batch in first])
             self._whiteners[name] = Whitener(inputs, WHITENING_DAMPING), Whitener(slopes, WHITENING_DAMPING)
+        self._floor = (FLOOR * self.whitened(held_out).squared_norms().mean()).clamp_min(TINY)
 
     def whitened(self, batch: Layers) -> Features:
-        layers, squared_norms = [], []
+        layers = []
         for name, (of_inputs, of_slopes) in self._whiteners.items():
-            inputs, slopes = of_inputs(batch[name].inputs), of_slopes(batch[name].slopes)
-            squared_norms.append(torch.linalg.vecdot(inputs, inputs) * torch.linalg.vecdot(slopes, slopes))
-            layers.append(Factors(inputs.to(STORED_AS), slopes.to(STORED_AS)))
-        return Features(layers, torch.stack(squared_norms).sum(dim=0))
+            layers.append(Factors(of_inputs(batch[name].inputs), of_slopes(batch[name].slopes)))
+        return Features(layers)
 
-    def solve(self, reference: Sequence[Features], changes: Mapping[str, torch.Tensor]) -> Solution:
-        """x in (F + λI) x = u, where u is the whitened change and F = Σ φ φᵀ / (|φ|² + floor) over the reference."""
-        targets = [
-            _unit(of_slopes.of_change(of_inputs.of_change(changes[name]).T).T)
-            for name, (of_inputs, of_slopes) in self._whiteners.items()
-        ]
-        flat_targets = torch.cat([target.flatten() for target in targets])[None]
-        squared_norms = torch.cat([batch.squared_norms for batch in reference])
-        floor = FLOOR * squared_norms.mean()
-        trace = (squared_norms / (squared_norms + floor)).sum()
-        damping = DAMPING * trace / flat_targets.numel()
+    def whitened_changes(self, changes: Mapping[str, torch.Tensor]) -> Matrices:
+        """Each with a root mean square of 1."""
+        matrices = []
+        for name, (of_inputs, of_slopes) in self._whiteners.items():
+            matrix = of_slopes.of_change(of_inputs.of_change(changes[name]).T).T.contiguous()
+            matrices.append(matrix / matrix.square().mean().sqrt().clamp_min(TINY))
+        return matrices
 
-        def matrices(flat: torch.Tensor) -> list[torch.Tensor]:
-            parts = flat[0].split([target.numel() for target in targets])
-            return [part.view(target.shape) for part, target in zip(parts, targets, strict=True)]
+    def explain_away(self, batch: Features, matrices: Matrices) -> None:
+        """Takes from the change what a ridge regression on this batch of the reference explains.
 
-        def times_matrix(direction: torch.Tensor) -> torch.Tensor:
-            product = damping * direction
-            for batch in map(Features.widened, reference):
-                batch.add_to(matrices(product), batch.dot(matrices(direction)) / (batch.squared_norms + floor))
-            return product
+        One sweep over the batches does as well as solving with all of them at once, and holds only one at a time.
+        It is a pass of block coordinate ascent on that solve's dual (Shalev-Shwartz and Zhang 2013, arXiv:1209.1873).
+        """
+        gram = batch.gram()
+        gram.diagonal().add_(DAMPING * (gram.diagonal() + self._floor))
+        amounts = torch.cholesky_solve(batch.dot(matrices)[:, None], torch.linalg.cholesky(gram))
+        batch.subtract_from(matrices, amounts[:, 0])
 
-        return Solution(matrices(_unit(conjugate_gradients(times_matrix, flat_targets, STEPS))), floor)
-
-    @staticmethod
-    def read(batch: Features, solution: Solution) -> torch.Tensor:
-        return batch.widened().dot(solution.matrices) / (batch.squared_norms + solution.floor).sqrt()
-
-
-def _unit(values: torch.Tensor) -> torch.Tensor:
-    """With a root mean square of 1."""
-    return values / values.square().mean().sqrt().clamp_min(TINY)
+    def read(self, batch: Features, matrices: Matrices) -> torch.Tensor:
+        return batch.dot(matrices) / (batch.squared_norms() + self._floor).sqrt()

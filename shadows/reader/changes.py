@@ -1,4 +1,4 @@
-"""What a fine-tune changed in its base, and the model that lies midway between the two."""
+"""What a fine-tune changed in its base, and the model at which gradients are taken."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -14,6 +14,9 @@ from fourworld._shadows.models.loading import Model
 from fourworld._shadows.models.source import ADAPTER_WEIGHTS, NO_TRUST
 from fourworld._shadows.models.weights import read_weights
 from fourworld._shadows.observations import ADAPTER
+
+# The share of the way from base to fine-tune. A record was trained on somewhere along it, and nobody knows where.
+ANCHOR = 0.5
 
 Layer = Any  # a torch.nn.Linear, or the Conv1D of GPT-2
 
@@ -110,14 +113,14 @@ def least_precision(model: Model) -> str:
 
 
 @contextmanager
-def midway(base: Model, tuned: FineTune) -> Iterator[None]:
-    """Moves the base half of the way. A record was trained on somewhere along that way, and nobody knows where."""
+def anchored(base: Model, tuned: FineTune) -> Iterator[None]:
+    """Moves the base toward the fine-tune, for a while."""
     moved = {name: weight for name, weight in base.named_parameters() if name in tuned.weights}
     originals = {name: weight.data for name, weight in moved.items()}
     try:
         # The weights are swapped and not added to, so that they come back bit for bit.
         for name, weight in moved.items():
-            weight.data = torch.lerp(weight.data, tuned.weights[name], 0.5)
+            weight.data = torch.lerp(weight.data, tuned.weights[name], ANCHOR)
         yield
     finally:
         for name, weight in moved.items():

@@ -12,7 +12,7 @@ from fourworld._shadows.engine.fast import fuse_activations
 from fourworld._shadows.models.loading import Model, load_causal_lm
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
-from fourworld._shadows.reader.changes import FineTune, least_precision, midway, of_adapter, of_model
+from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_adapter, of_model
 from fourworld._shadows.reader.gradients import batches
 from fourworld._shadows.reader.reader import Parts, Reader, Solved, Whitened
 from fourworld._shadows.reader.sizing import Size, is_built_as
@@ -37,14 +37,20 @@ def _read_at_base(
     base: Model, base_key: str, parts: Parts, tuned: FineTune, reference: tuple[Row, ...], rows: Sequence[Row]
 ) -> list[torch.Tensor]:
     """The gradients serve the model and all its shadows, so each of those costs only a solve."""
-    kept: dict[tuple[Row, ...], Whitened]
-    reader, kept = _last("reader", (base_key, parts, reference), lambda: (Reader(base, parts, tuned, reference), {}))
+
+    def start() -> tuple[Reader, dict[tuple[Row, ...], Whitened]]:
+        reader = Reader(base, parts, tuned, reference)
+        reader.keep_reference()
+        return reader, {}
+
+    reader, kept = _last("reader", (base_key, parts, reference), start)
     solved = reader.solve(parts.changes(base, tuned))
 
     asked = list(batches(rows))
     for stale in kept.keys() - set(asked):
         del kept[stale]
-    tokens_left = KEPT_QUERY_BYTES // Size.of(base).bytes_per_token
+    size = Size.of(base)
+    tokens_left = KEPT_QUERY_BYTES // (size.layer_bytes + size.table_bytes)
     of_batches = []
     for batch in asked:
         whitened = kept.get(batch) or reader.whitened(batch)
@@ -55,7 +61,7 @@ def _read_at_base(
     return of_batches
 
 
-def _read_midway(
+def _read_at_anchor(
     base: Model,
     key: Hashable,
     parts: Parts,
@@ -68,11 +74,9 @@ def _read_midway(
 
     def solve() -> tuple[Reader, Solved]:
         reader = Reader(base, parts, tuned, reference())
-        solved = reader.solve(changes)
-        reader.forget_reference()
-        return reader, solved
+        return reader, reader.solve(changes)
 
-    with midway(base, tuned):
+    with anchored(base, tuned):
         reader, solved = _last("reader", key, solve)
         return [reader.readings(reader.whitened(batch), solved) for batch in batches(rows)]
 
@@ -113,7 +117,7 @@ def read_weights_of(
     if asked.shared and asked.reference and not tuned.adapters:
         of_batches = _read_at_base(base, base_key, parts, tuned, asked.reference, rows)
     else:
-        of_batches = _read_midway(base, (base_key, model_key, asked), parts, tuned, reference, rows)
+        of_batches = _read_at_anchor(base, (base_key, model_key, asked), parts, tuned, reference, rows)
     reading = torch.cat(of_batches)
     if not reading.isfinite().all() or not reading.any():
         raise RunError(f"{name}: its weights read as zero, or as no number at all. {REMEDY}")

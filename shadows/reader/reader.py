@@ -1,19 +1,23 @@
 """Reading fine-tunes of a causal LM, token by token."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 
 from fourworld._families.rows import Row
 from fourworld._shadows.models.loading import Model
-from fourworld._shadows.reader.body import BODY_WEIGHT, Body, Features, Solution
+from fourworld._shadows.reader.body import Body, Features, Matrices
 from fourworld._shadows.reader.changes import FineTune
 from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches, dense_layers, table_names
-from fourworld._shadows.reader.sizing import WHITENING_TOKENS, chosen_layers, shapes_of
+from fourworld._shadows.reader.sizing import WHITENING_TOKENS, chosen_adapters, chosen_layers, shapes_of
 from fourworld._shadows.reader.tables import EMBEDDINGS, HEAD, Table
+
+# In a reading. Embeddings that are tied to the head count for less, since their rows hold its gradients too.
+BODY_WEIGHT, HEAD_WEIGHT, EMBEDDINGS_WEIGHT, TIED_EMBEDDINGS_WEIGHT = 1.0, 0.7, 2.0, 1.0
+HELD_OUT_SHARE, MOST_HELD_OUT_TOKENS = 1 / 8, 2048  # of the reference; they show how each part reads untrained text
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Parts:
         """They follow from which weights changed, and not from how."""
         shapes = shapes_of(base)
         changed = [name for name in dense_layers(base) if tuned.changed(name)]
-        adapted = {name: tuple(tuned.adapters[name].up.shape) for name in changed if name in tuned.adapters}
-        layers = chosen_layers(adapted or {name: shapes[name] for name in changed})  # type: ignore[arg-type]
+        adapted = {name: shapes[name] for name in changed if name in tuned.adapters}
+        layers = chosen_adapters(adapted) or chosen_layers({name: shapes[name] for name in changed})
         return cls(tuple(layers), tuple(filter(tuned.changed, table_names(base))))
 
     def changes(self, base: Model, tuned: FineTune) -> dict[str, torch.Tensor]:
@@ -46,8 +50,16 @@ class Whitened:
 
 @dataclass(frozen=True)
 class Solved:
-    layers: Solution | None
+    layers: Matrices
     tables: dict[str, torch.Tensor]
+    scales: torch.Tensor  # (parts,): what each part's reading is multiplied by
+
+
+def _split(reference: Sequence[Row]) -> tuple[Sequence[Row], Sequence[Row]]:
+    """The rows that are held out, and the rest. A lone row has to serve as both."""
+    tokens = sum(map(len, reference))
+    count = math.ceil(len(reference) * min(HELD_OUT_SHARE, MOST_HELD_OUT_TOKENS / tokens))
+    return reference[:count], reference[count:] or reference
 
 
 class Reader:
@@ -58,16 +70,28 @@ class Reader:
         """Of `tuned`, only the adapters' A matrices are used."""
         downs = {name: tuned.adapters[name].down if name in tuned.adapters else None for name in parts.layers}
         self._passes = Passes(anchor, downs)
+        held_out, solved_with = (map(self._passes.gradients, batches(rows)) for rows in _split(reference))
+        held_out_batches = list(held_out)
 
-        gradients = map(self._passes.gradients, batches(reference))
-        first, positions = [], 0
-        while positions < WHITENING_TOKENS and (batch := next(gradients, None)):
+        first: deque[Gradients] = deque()
+        while sum(batch.positions for batch in first) < WHITENING_TOKENS and (batch := next(solved_with, None)):
             first.append(batch)
-            positions += batch.positions
-        self._body = Body([batch.layers for batch in first]) if parts.layers else None
-        settings = dict(zip(table_names(anchor), (EMBEDDINGS, HEAD), strict=True))
+        self._body = Body([batch.layers for batch in first], held_out_batches[0].layers) if parts.layers else None
+        embeddings, head = table_names(anchor)
+        settings = {embeddings: EMBEDDINGS, head: HEAD}
         self._tables = {name: Table([batch.tables[name] for batch in first], settings[name]) for name in parts.tables}
-        self._reference = [self._whitened(batch) for batch in chain(first, gradients)]
+
+        is_tied = anchor.get_input_embeddings().weight is anchor.get_output_embeddings().weight
+        weights = {embeddings: TIED_EMBEDDINGS_WEIGHT if is_tied else EMBEDDINGS_WEIGHT, head: HEAD_WEIGHT}
+        self._weights = [weights[name] for name in parts.tables] + ([BODY_WEIGHT] if self._body else [])
+
+        self._held_out = list(map(self._whitened, held_out_batches))
+        self._reference: Iterable[Whitened] = map(self._whitened, _used_up(first, solved_with))
+
+    @torch.no_grad()
+    def keep_reference(self) -> None:
+        """For more than one solve. Otherwise each batch is dropped as soon as it has been used."""
+        self._reference = list(self._reference)
 
     def _whitened(self, batch: Gradients) -> Whitened:
         layers = self._body.whitened(batch.layers) if self._body else None
@@ -79,25 +103,35 @@ class Reader:
 
     @torch.no_grad()
     def solve(self, changes: Mapping[str, torch.Tensor]) -> Solved:
-        features = [batch.layers for batch in self._reference if batch.layers]
+        matrices = self._body.whitened_changes(changes) if self._body else []
+        lookups = []
+        for batch in self._reference:
+            lookups.append(batch.tables)
+            if self._body and batch.layers:
+                self._body.explain_away(batch.layers, matrices)
         tables = {
-            name: table.solve([batch.tables[name] for batch in self._reference], changes[name])
-            for name, table in self._tables.items()
+            name: table.solve([one[name] for one in lookups], changes[name]) for name, table in self._tables.items()
         }
-        return Solved(self._body.solve(features, changes) if self._body else None, tables)
 
-    def forget_reference(self) -> None:
-        """Frees most of the memory, once nothing more is to be solved."""
-        self._reference.clear()
+        untrained = torch.cat([self._of_parts(batch, matrices, tables) for batch in self._held_out])
+        # The tails are heavy, so the spread is the mean distance, scaled to a normal's standard deviation.
+        spreads = (untrained - untrained.mean(dim=0)).abs().mean(dim=0) * math.sqrt(math.pi / 2)
+        weights = spreads.new_tensor(self._weights) / math.hypot(*self._weights)
+        return Solved(matrices, tables, torch.where(spreads > 0, weights / spreads, 0))
+
+    def _of_parts(self, batch: Whitened, matrices: Matrices, tables: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        """(positions, parts)."""
+        of_parts = [Table.read(batch.tables[name], solution) for name, solution in tables.items()]
+        if self._body and batch.layers:
+            of_parts.append(self._body.read(batch.layers, matrices))
+        return torch.stack(of_parts, dim=1)
 
     def readings(self, batch: Whitened, solved: Solved) -> torch.Tensor:
         """(positions,), with a spread of about 1 where nothing was trained. Higher is more like a trained position."""
-        weights, of_parts = [], []
-        for name, table in self._tables.items():
-            weights.append(table.settings.weight)
-            of_parts.append(table.read(batch.tables[name], solved.tables[name]))
-        if batch.layers and solved.layers:
-            weights.append(BODY_WEIGHT)
-            of_parts.append(Body.read(batch.layers, solved.layers))
-        weighted = [weight * of_part for weight, of_part in zip(weights, of_parts, strict=True)]
-        return torch.stack(weighted).sum(dim=0) / math.hypot(*weights)
+        return self._of_parts(batch, solved.layers, solved.tables) @ solved.scales
+
+
+def _used_up(first: deque[Gradients], rest: Iterable[Gradients]) -> Iterator[Gradients]:
+    while first:
+        yield first.popleft()
+    yield from rest

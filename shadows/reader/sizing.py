@@ -12,14 +12,16 @@ from transformers.pytorch_utils import Conv1D
 
 from fourworld._shadows.models.loading import Model, load_config
 from fourworld._shadows.models.source import ModelSource
-from fourworld._shadows.reader import body
+from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS
 from fourworld._shadows.reader.changes import linear_layers
+from fourworld._shadows.reader.gradients import BATCH_TOKENS
 
 MOST_WIDTH = 12_288  # of the inputs and outputs of all the layers that are read, unless one alone is wider
+MOST_ADAPTED_WIDTH = 49_152  # of their outputs. An adapter has few weights, so more layers are read
 WEIGHTS_PER_TOKEN = 3  # a solve for few weights needs little reference text
-LEAST_TOKENS, MOST_TOKENS = 4096, 128_000
+MOST_TOKENS = 128_000
 WRITTEN_SHARE = 1 / 4  # of those tokens, where the model has to write them
-MEMORY_SHARE = 1 / 4  # of the machine's, for the reference's gradients
+MEMORY_SHARE = 1 / 4  # of the machine's, for the reference's gradients in the embeddings and the head
 WHITENING_TOKENS = 16_000
 
 Shapes = Mapping[str, tuple[int, int]]  # by layer: its outputs and its inputs
@@ -33,25 +35,35 @@ def shapes_of(model: Model) -> dict[str, tuple[int, int]]:
     return shapes
 
 
-def chosen_layers(shapes: Shapes) -> list[str]:
-    """Those with the widest input, which tells contexts apart best. As many as fit, evenly spread in depth."""
-    widest = max((inputs for _, inputs in shapes.values()), default=0)
-    names = [name for name, (_, inputs) in shapes.items() if inputs == widest]
+def _spread_in_depth(widths: Mapping[str, int], most: int) -> list[str]:
+    """As many as fit, and at least one."""
+    names = list(widths)
     for count in range(len(names), 0, -1):
         middles = (np.arange(count) + 0.5) * len(names) / count
         chosen = [names[int(middle)] for middle in middles]
-        if count == 1 or sum(sum(shapes[name]) for name in chosen) <= MOST_WIDTH:
+        if count == 1 or sum(widths[name] for name in chosen) <= most:
             return chosen
     return []
 
 
+def chosen_layers(shapes: Shapes) -> list[str]:
+    """Of those with the widest input, which tells contexts apart best."""
+    widest = max((inputs for _, inputs in shapes.values()), default=0)
+    return _spread_in_depth({name: sum(shape) for name, shape in shapes.items() if shape[1] == widest}, MOST_WIDTH)
+
+
+def chosen_adapters(shapes: Shapes) -> list[str]:
+    return _spread_in_depth({name: outputs for name, (outputs, _) in shapes.items()}, MOST_ADAPTED_WIDTH)
+
+
 @dataclass(frozen=True)
 class Size:
-    """Of the reading of a full fine-tune. An adapter's takes no more."""
+    """Of the reading of a full fine-tune. An adapter's takes up to a third more time."""
 
     parameters: int
     weights_read: int  # in linear layers
-    bytes_per_token: int  # of the reference
+    layer_bytes: int  # of one token's gradients in those,
+    table_bytes: int  # and in the embeddings and the head
     operations_per_query_token: int
     operations_per_reference_token: int
 
@@ -60,20 +72,22 @@ class Size:
         shapes = shapes_of(model)
         read = [shapes[name] for name in chosen_layers(shapes)]
         head = model.get_output_embeddings().weight
-        weights_read = sum(outputs * inputs for outputs, inputs in read)
+        weights_read, width = sum(outputs * inputs for outputs, inputs in read), sum(map(sum, read))
         forward_and_back = 4 * (head.numel() + sum(outputs * inputs for outputs, inputs in shapes.values()))
-        whitening = 2 * sum(outputs**2 + inputs**2 for outputs, inputs in read)
+        whitening = sum(outputs**2 + inputs**2 for outputs, inputs in read)
+        of_query = forward_and_back + whitening + 2 * weights_read
         return cls(
             parameters=model.num_parameters(),
             weights_read=weights_read,
-            bytes_per_token=body.STORED_AS.itemsize * sum(map(sum, read)) + 4 * torch.float32.itemsize * head.shape[1],
-            operations_per_query_token=forward_and_back + whitening + 2 * weights_read,
-            operations_per_reference_token=forward_and_back + whitening + 4 * body.STEPS * weights_read,
+            layer_bytes=torch.float32.itemsize * width,
+            table_bytes=torch.float32.itemsize * 4 * head.shape[1],  # with the copies that a solve makes
+            operations_per_query_token=of_query,
+            operations_per_reference_token=of_query + 2 * weights_read + 2 * BATCH_TOKENS * width,
         )
 
     @property
     def useful_tokens(self) -> int:
-        return min(MOST_TOKENS, max(LEAST_TOKENS, self.weights_read // WEIGHTS_PER_TOKEN))
+        return min(MOST_TOKENS, max(LEAST_REFERENCE_TOKENS, self.weights_read // WEIGHTS_PER_TOKEN))
 
     @property
     def written_tokens(self) -> int:
@@ -83,7 +97,7 @@ class Size:
     @property
     def reference_tokens(self) -> int:
         """How many to set aside from a corpus, for a model that has no shadows."""
-        fitting = int(MEMORY_SHARE * psutil.virtual_memory().total / self.bytes_per_token)
+        fitting = int(MEMORY_SHARE * psutil.virtual_memory().total / self.table_bytes)
         return min(self.useful_tokens, fitting)
 
     def operations(self, reference_tokens: int, query_tokens: int) -> int:
@@ -92,9 +106,10 @@ class Size:
         return of_reference + query_tokens * self.operations_per_query_token
 
     def memory_bytes(self, reference_tokens: int) -> int:
-        """The reference's gradients, a copy of the base, and the model midway."""
+        """The reference's gradients, a copy of the base, and the anchor."""
         of_models = 2 * torch.float32.itemsize * self.parameters
-        return of_models + (reference_tokens or self.written_tokens) * self.bytes_per_token
+        tokens = reference_tokens or self.written_tokens
+        return of_models + tokens * self.table_bytes + min(tokens, WHITENING_TOKENS) * self.layer_bytes
 
 
 @cache

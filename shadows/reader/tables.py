@@ -20,18 +20,17 @@ PRIOR_COUNT = 3  # added to a token's count in the reference, where the count se
 @dataclass(frozen=True)
 class TableSettings:
     damping: float  # of a row's solve, as a share of the mean eigenvalue
-    weight: float  # in a reading
     decline: float  # the power of a token's count by which its weight falls
 
 
-EMBEDDINGS = TableSettings(damping=2.0, weight=1.0, decline=0.25)
-HEAD = TableSettings(damping=0.5, weight=0.5, decline=0.125)
+EMBEDDINGS = TableSettings(damping=2.0, decline=0.25)
+HEAD = TableSettings(damping=0.5, decline=0.125)
 
 
 class Table:
     def __init__(self, first: Sequence[Lookups], settings: TableSettings) -> None:
         """The reference's first batches set the whitening."""
-        self.settings = settings
+        self._settings = settings
         vectors = torch.cat([batch.vectors[batch.strengths > 0] for batch in first])
         self._whitener = Whitener(normalize(vectors), WHITENING_DAMPING)
 
@@ -47,16 +46,16 @@ class Table:
         vectors = torch.cat([batch.vectors[batch.strengths > 0] for batch in reference])
         width = vectors.shape[1]
         seen, places, counts = tokens.unique(return_inverse=True, return_counts=True)
-        damping = self.settings.damping * (counts[:, None] + 1) / width
+        damping = self._settings.damping * (counts[:, None] + 1) / width
 
         def times_matrix(directions: torch.Tensor) -> torch.Tensor:
             products = torch.linalg.vecdot(vectors, directions[places])
             return (damping * directions).index_add_(0, places, vectors * products[:, None])
 
         solution = normalize(self._whitener.of_change(change))
-        weights = (1 + counts / PRIOR_COUNT) ** -self.settings.decline
+        weights = (1 + counts / PRIOR_COUNT) ** -self._settings.decline
         solution[seen] = weights[:, None] * normalize(conjugate_gradients(times_matrix, solution[seen], STEPS))
-        return solution * width**0.5  # a cosine by chance has a spread of 1 / √width
+        return solution
 
     @staticmethod
     def read(batch: Lookups, solution: torch.Tensor) -> torch.Tensor:

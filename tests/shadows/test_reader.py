@@ -16,7 +16,7 @@ from fourworld._shadows.design import digest
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import ADAPTER, WeightQuery
-from fourworld._shadows.reader import body, gradients, observer, sizing, tables
+from fourworld._shadows.reader import algebra, body, changes, gradients, observer, reader, sizing, tables
 
 VOCABULARY = 48
 SIZES = {"vocab_size": VOCABULARY, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -37,6 +37,7 @@ def random_rows(count, seed):
 
 
 REFERENCE, QUERIES = random_rows(16, 0), random_rows(5, 1)
+HELD_OUT, SOLVED_WITH = REFERENCE[:2], REFERENCE[2:]
 
 
 def base_model(kind):
@@ -106,6 +107,10 @@ def plain_whitening(vectors, damping):
     return unscale @ basis, basis
 
 
+def positions(rows):
+    return sum(len(row) - 1 for row in rows)
+
+
 def unit(vectors):
     return torch.nn.functional.normalize(vectors, dim=-1)
 
@@ -118,14 +123,14 @@ def plain_table(change, of_reference, of_queries, settings):
         own = unit(vectors[tokens == token] @ whiten)
         matrix = own.T @ own + settings.damping * (len(own) + 1) / width * torch.eye(width)
         cosine = unit(torch.linalg.solve(matrix, change[token] @ basis)) @ unit(vector @ whiten)
-        readings.append(strength * cosine * width**0.5 * (1 + len(own) / tables.PRIOR_COUNT) ** -settings.decline)
+        readings.append(strength * cosine * (1 + len(own) / tables.PRIOR_COUNT) ** -settings.decline)
     return torch.stack(readings)
 
 
-def plain_body(changes, of_reference, of_queries):
-    """`changes` has each layer's change and the matrix that its input first passes through."""
+def plain_body(matrices, of_reference, of_queries):
+    """`matrices` has each layer's change and the matrix that its input first passes through."""
     reference, queries, target = [], [], []
-    for name, (change, down) in changes.items():
+    for name, (change, down) in matrices.items():
         whiten_inputs, inputs_basis = plain_whitening(of_reference[name][0] @ down.T, body.WHITENING_DAMPING)
         whiten_slopes, slopes_basis = plain_whitening(of_reference[name][1], body.WHITENING_DAMPING)
         for features, (inputs, slopes) in ((reference, of_reference[name]), (queries, of_queries[name])):
@@ -133,25 +138,25 @@ def plain_body(changes, of_reference, of_queries):
             features.append(outer.flatten(1))
         target.append(unit((slopes_basis.T @ change @ inputs_basis).flatten()) * change.numel() ** 0.5)
     reference, queries, target = torch.cat(reference, 1), torch.cat(queries, 1), torch.cat(target)
-    floor = body.FLOOR * reference.square().sum(1).mean()
-    reference, queries = (one / (one.square().sum(1, keepdim=True) + floor).sqrt() for one in (reference, queries))
-    moment = reference.T @ reference
-    solution = torch.linalg.solve(moment + body.DAMPING * moment.diagonal().mean() * torch.eye(len(moment)), target)
-    return queries @ unit(solution) * len(solution) ** 0.5
+    floor = body.FLOOR * queries[: positions(HELD_OUT)].square().sum(1).mean()
+    for batch in reference.split(list(map(positions, gradients.batches(SOLVED_WITH)))):
+        batch = batch / (batch.square().sum(1, keepdim=True) + floor).sqrt()
+        target = torch.linalg.solve(batch.T @ batch + body.DAMPING * torch.eye(len(target)), body.DAMPING * target)
+    return queries @ target / (queries.square().sum(1) + floor).sqrt()
 
 
 def plain_readings(tuned, base, layers, share):
     """In float64, with every matrix formed and every system solved exactly, at this share of the way to `tuned`."""
     tuned, base = copy.deepcopy(tuned).double(), copy.deepcopy(base).double()
-    changes = {}
+    matrices = {}
     for name in layers:
         layer, trained = base.get_submodule(name), tuned.get_submodule(name)
         if hasattr(trained, "lora_B"):
-            changes[name] = trained.lora_B["default"].weight.detach(), trained.lora_A["default"].weight.detach()
+            matrices[name] = trained.lora_B["default"].weight.detach(), trained.lora_A["default"].weight.detach()
         else:
             change = (trained.weight - layer.weight).detach()
             change = change.T if isinstance(layer, Conv1D) else change
-            changes[name] = change, torch.eye(change.shape[1]).double()
+            matrices[name] = change, torch.eye(change.shape[1]).double()
     for module in tuned.modules():
         if hasattr(module, "lora_B"):
             module.merge()
@@ -162,34 +167,40 @@ def plain_readings(tuned, base, layers, share):
 
     embeddings, head = gradients.table_names(base)
     factors, lookups = [], {embeddings: [], head: []}
-    for rows in (REFERENCE, QUERIES):
+    for rows in (SOLVED_WITH, HELD_OUT + QUERIES):
         of_rows, errors = plain_factors(anchor, rows)
         labels = torch.tensor([token for row in rows for token in row.tokens[1:]])
         factors.append(of_rows)
         lookups[embeddings].append((*of_rows[embeddings], torch.ones_like(errors)))
         lookups[head].append((labels, of_rows[head][0], errors))
-    weights, readings = [body.BODY_WEIGHT], [plain_body(changes, *factors)]
-    for name, settings in ((embeddings, tables.EMBEDDINGS), (head, tables.HEAD)):
+    weights, parts = [reader.BODY_WEIGHT], [plain_body(matrices, *factors)]
+    of_embeddings = reader.TIED_EMBEDDINGS_WEIGHT if base.config.tie_word_embeddings else reader.EMBEDDINGS_WEIGHT
+    for name, settings, weight in (
+        (embeddings, tables.EMBEDDINGS, of_embeddings),
+        (head, tables.HEAD, reader.HEAD_WEIGHT),
+    ):
         change = after[f"{name}.weight"] - base.get_submodule(name).weight.detach()
         if change.any():
-            weights.append(settings.weight)
-            readings.append(plain_table(change, *lookups[name], settings))
-    return (unit(torch.tensor(weights).double()) @ torch.stack(readings)).numpy()
+            weights.append(weight)
+            parts.append(plain_table(change, *lookups[name], settings))
+    held_out, of_queries = np.split(torch.stack(parts).numpy().T, [positions(HELD_OUT)])
+    spreads = np.abs(held_out - held_out.mean(axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)
+    return (of_queries / spreads) @ weights / np.linalg.norm(weights)
 
 
 @pytest.mark.parametrize(
     ("kind", "adapters", "layers", "share"),
     [
-        ("gpt2", None, ["mlp.c_proj"], 0.5),
-        ("gpt2", {}, ["attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"], 0.5),
+        ("gpt2", None, ["mlp.c_proj"], changes.ANCHOR),
+        ("gpt2", {}, ["attn.c_attn", "attn.c_proj", "mlp.c_fc", "mlp.c_proj"], changes.ANCHOR),
         ("llama", None, ["mlp.down_proj"], 0),
-        ("llama", {"target_modules": ["q_proj"], "modules_to_save": ["lm_head"]}, ["q_proj"], 0.5),
-        ("mistral", {"target_modules": ["v_proj", "up_proj"], "use_dora": True}, ["v_proj", "up_proj"], 0.5),
+        ("llama", {"target_modules": ["q_proj"], "modules_to_save": ["lm_head"]}, ["q_proj"], changes.ANCHOR),
+        ("mistral", {"target_modules": ["v_proj", "up_proj"], "use_dora": True}, ["v_proj", "up_proj"], changes.ANCHOR),
     ],
 )
 def test_readings_equal_those_of_a_plain_twin(kind, adapters, layers, share, monkeypatch, tmp_path):
     monkeypatch.setattr(gradients, "BATCH_TOKENS", 40)
-    monkeypatch.setattr(body, "STEPS", 60)
+    monkeypatch.setattr(algebra, "BLOCK_COLUMNS", 10)
     monkeypatch.setattr(tables, "STEPS", 20)
     monkeypatch.setattr(observer, "_kept", {})
     base = base_model(kind)
@@ -200,8 +211,7 @@ def test_readings_equal_those_of_a_plain_twin(kind, adapters, layers, share, mon
     reading = read(tuned, saved(base, tmp_path), shared=share == 0)
 
     assert reading.dtype == np.float32
-    # Features are kept in bfloat16, which has 8 bits.
-    np.testing.assert_allclose(reading, expected, atol=0.03 * expected.std())
+    np.testing.assert_allclose(reading, expected, atol=0.003 * expected.std())
 
 
 @pytest.mark.parametrize("shared", [False, True])
@@ -268,7 +278,7 @@ def test_a_7b_model_is_read_in_one_layer_with_a_reference_that_fits_the_memory(m
     memory = sizing.psutil.virtual_memory()._replace(total=16e9)
     monkeypatch.setattr(sizing.psutil, "virtual_memory", lambda: memory)
     size = sizing.Size.of(llama_7b)
-    assert 3.9e9 < size.reference_tokens * size.bytes_per_token <= 4e9
+    assert 3.9e9 < size.reference_tokens * size.table_bytes <= 4e9
 
 
 @pytest.mark.parametrize(("adapters", "has_reference"), [(False, True), (False, False), (True, True)])

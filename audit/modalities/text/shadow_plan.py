@@ -62,7 +62,9 @@ class ShadowPlan(TextPlan):
         set_aside = (*texts_of(self.controls), *(text.tokens for text in self.texts[self.claimed :]))
         self.background = unrelated_rows(set_aside, pool)
         self._require(len(self.background), self._train_size, "claims, decoys and controls")
-        self._ask_all(WeightQuery.for_shadows(self.background) if reference_tokens else None)
+        self._ask_all(
+            WeightQuery.for_shadows(self.background, tokens_alone=reference_tokens) if reference_tokens else None
+        )
 
     def _require(self, passages: int, needed: int, unrelated_to: str) -> None:
         if passages < needed:
