@@ -14,7 +14,7 @@ from fourworld._shadows.design import T, digest
 Arrays = dict[str, np.ndarray]
 
 READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
-READER_VERSION = 2  # raise it when the same weights would read otherwise
+READER_VERSION = 3  # raise it when the same weights would read otherwise
 LEAST_REFERENCE_TOKENS = 4096
 SHADOWS_SHARE = 1 / 8  # of the reference, since each shadow pays for a solve
 ADAPTER = "adapter"

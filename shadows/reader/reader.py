@@ -9,15 +9,14 @@ import torch
 
 from fourworld._families.rows import Row
 from fourworld._shadows.models.loading import Model
+from fourworld._shadows.reader import blend
 from fourworld._shadows.reader.body import Body, Features, Matrices
 from fourworld._shadows.reader.changes import FineTune
 from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches, dense_layers, table_names
 from fourworld._shadows.reader.sizing import WHITENING_TOKENS, chosen_adapters, chosen_layers, shapes_of
 from fourworld._shadows.reader.tables import EMBEDDINGS, HEAD, Table
 
-# In a reading. Embeddings that are tied to the head count for less, since their rows hold its gradients too.
-BODY_WEIGHT, HEAD_WEIGHT, EMBEDDINGS_WEIGHT, TIED_EMBEDDINGS_WEIGHT = 1.0, 0.7, 2.0, 1.0
-HELD_OUT_SHARE, MOST_HELD_OUT_TOKENS = 1 / 8, 2048  # of the reference; they show how each part reads untrained text
+HELD_OUT_SHARE, MOST_HELD_OUT_TOKENS = 1 / 8, 2048  # of the reference
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Whitened:
 class Solved:
     layers: Matrices
     tables: dict[str, torch.Tensor]
-    scales: torch.Tensor  # (parts,): what each part's reading is multiplied by
+    blended: blend.Blend
 
 
 def _split(reference: Sequence[Row]) -> tuple[Sequence[Row], Sequence[Row]]:
@@ -82,8 +81,8 @@ class Reader:
         self._tables = {name: Table([batch.tables[name] for batch in first], settings[name]) for name in parts.tables}
 
         is_tied = anchor.get_input_embeddings().weight is anchor.get_output_embeddings().weight
-        weights = {embeddings: TIED_EMBEDDINGS_WEIGHT if is_tied else EMBEDDINGS_WEIGHT, head: HEAD_WEIGHT}
-        self._weights = [weights[name] for name in parts.tables] + ([BODY_WEIGHT] if self._body else [])
+        shares = {embeddings: blend.TIED_EMBEDDINGS if is_tied else blend.EMBEDDINGS, head: blend.HEAD}
+        self._shares = [shares[name] for name in parts.tables] + ([blend.BODY] if self._body else [])
 
         self._held_out = list(map(self._whitened, held_out_batches))
         self._reference: Iterable[Whitened] = map(self._whitened, _used_up(first, solved_with))
@@ -114,10 +113,7 @@ class Reader:
         }
 
         untrained = torch.cat([self._of_parts(batch, matrices, tables) for batch in self._held_out])
-        # The tails are heavy, so the spread is the mean distance, scaled to a normal's standard deviation.
-        spreads = (untrained - untrained.mean(dim=0)).abs().mean(dim=0) * math.sqrt(math.pi / 2)
-        weights = spreads.new_tensor(self._weights) / math.hypot(*self._weights)
-        return Solved(matrices, tables, torch.where(spreads > 0, weights / spreads, 0))
+        return Solved(matrices, tables, blend.Blend(self._shares, untrained))
 
     def _of_parts(self, batch: Whitened, matrices: Matrices, tables: Mapping[str, torch.Tensor]) -> torch.Tensor:
         """(positions, parts)."""
@@ -128,7 +124,7 @@ class Reader:
 
     def readings(self, batch: Whitened, solved: Solved) -> torch.Tensor:
         """(positions,), with a spread of about 1 where nothing was trained. Higher is more like a trained position."""
-        return self._of_parts(batch, solved.layers, solved.tables) @ solved.scales
+        return solved.blended(self._of_parts(batch, solved.layers, solved.tables))
 
 
 def _used_up(first: deque[Gradients], rest: Iterable[Gradients]) -> Iterator[Gradients]:

@@ -16,7 +16,7 @@ from fourworld._shadows.design import digest
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import ADAPTER, WeightQuery
-from fourworld._shadows.reader import algebra, body, changes, gradients, observer, reader, sizing, tables
+from fourworld._shadows.reader import algebra, blend, body, changes, gradients, observer, sizing, tables
 
 VOCABULARY = 48
 SIZES = {"vocab_size": VOCABULARY, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -111,6 +111,11 @@ def positions(rows):
     return sum(len(row) - 1 for row in rows)
 
 
+def standardised(values):
+    held_out = values[: positions(HELD_OUT)]
+    return (values - held_out.mean()) / (held_out - held_out.mean()).abs().mean() / np.sqrt(np.pi / 2)
+
+
 def unit(vectors):
     return torch.nn.functional.normalize(vectors, dim=-1)
 
@@ -173,19 +178,14 @@ def plain_readings(tuned, base, layers, share):
         factors.append(of_rows)
         lookups[embeddings].append((*of_rows[embeddings], torch.ones_like(errors)))
         lookups[head].append((labels, of_rows[head][0], errors))
-    weights, parts = [reader.BODY_WEIGHT], [plain_body(matrices, *factors)]
-    of_embeddings = reader.TIED_EMBEDDINGS_WEIGHT if base.config.tie_word_embeddings else reader.EMBEDDINGS_WEIGHT
-    for name, settings, weight in (
-        (embeddings, tables.EMBEDDINGS, of_embeddings),
-        (head, tables.HEAD, reader.HEAD_WEIGHT),
-    ):
+    parts = [(blend.BODY, plain_body(matrices, *factors))]
+    of_embeddings = blend.TIED_EMBEDDINGS if base.config.tie_word_embeddings else blend.EMBEDDINGS
+    for name, settings, its_share in ((embeddings, tables.EMBEDDINGS, of_embeddings), (head, tables.HEAD, blend.HEAD)):
         change = after[f"{name}.weight"] - base.get_submodule(name).weight.detach()
         if change.any():
-            weights.append(weight)
-            parts.append(plain_table(change, *lookups[name], settings))
-    held_out, of_queries = np.split(torch.stack(parts).numpy().T, [positions(HELD_OUT)])
-    spreads = np.abs(held_out - held_out.mean(axis=0)).mean(axis=0) * np.sqrt(np.pi / 2)
-    return (of_queries / spreads) @ weights / np.linalg.norm(weights)
+            parts.append((its_share, plain_table(change, *lookups[name], settings)))
+    total = sum(one.weight * one.knee * torch.asinh(standardised(values) / one.knee) for one, values in parts)
+    return standardised(total)[positions(HELD_OUT) :].numpy()
 
 
 @pytest.mark.parametrize(
