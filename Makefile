@@ -17,7 +17,7 @@ QUICK_TESTS := $(addprefix tests/families/test_,chat.py folders.py images.py min
 	-k 'not meta_classifier and not a_newer_format'
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-distilgpt2 trial-works trial-smollm2 leakage-trial image-trial $(STUDIES)
+.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -76,6 +76,10 @@ trial-works: $(READY)
 trial-smollm2: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground smollm2 --corpus $(REUTERS) --out $(RUNS)/trial \
 		--conditions b --shadows 16
+
+reader-trial: $(READY)
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --outsiders 400 --controls 399
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --outsiders 400 --controls 399 --base distilgpt2
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)

@@ -26,10 +26,11 @@ _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
 class WeightQuery:
     """Asks for the weight reader's reading of each token, too."""
 
-    # Text of the kind that was trained on. It must hold no query, which would read low. With none, the model writes it.
+    # Text of the kind that was trained on. A query that it holds would read low. With none, the model writes it.
     reference: tuple[Row, ...] = ()
     form: str = ""  # in which a shadow is read; a checkpoint is read as it was saved
     shared: bool = False  # gradients are taken at the base itself, once for a model and all its shadows
+    crossed: bool = False  # the reference may hold queries: each is read against the half of it that does not
 
     @classmethod
     def drawn_from(cls, rows: Iterable[Row], tokens: int) -> Self:
@@ -51,7 +52,8 @@ class WeightQuery:
 
     @property
     def sha256(self) -> str:
-        return digest(READER_VERSION, [(row.tokens, row.has_loss) for row in self.reference], self.form, self.shared)
+        reference = [(row.tokens, row.has_loss) for row in self.reference]
+        return digest(READER_VERSION, reference, self.form, self.shared, self.crossed)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,19 @@ import torch
 
 from fourworld._audit.runs.folder import versions
 
-PARTS = ("shadows", "lora", "images", "leakage", "mining", "search", "image_mining", "analysis", "planning", "dry_run")
+PARTS = (
+    "shadows",
+    "lora",
+    "reader",
+    "images",
+    "leakage",
+    "mining",
+    "search",
+    "image_mining",
+    "analysis",
+    "planning",
+    "dry_run",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

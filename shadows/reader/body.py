@@ -75,7 +75,7 @@ class Body:
         """Takes from the change what a ridge regression on this batch of the reference explains.
 
         One sweep over the batches does as well as solving with all of them at once, and holds only one at a time.
-        It is a pass of block coordinate ascent on that solve's dual (Shalev-Shwartz and Zhang 2013, arXiv:1209.1873).
+        It is one pass of block Gauss-Seidel on that solve's dual.
         """
         gram = batch.gram()
         gram.diagonal().add_(DAMPING * (gram.diagonal() + self._floor))

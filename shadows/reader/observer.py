@@ -1,6 +1,7 @@
 """Reading a model's weights for a job. What a later job of the same process can use again is kept."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 
 from fourworld._families.errors import InputError, RunError
 from fourworld._families.rows import Row
+from fourworld._shadows.design import digest
 from fourworld._shadows.engine.fast import fuse_activations
 from fourworld._shadows.models.loading import Model, load_causal_lm
 from fourworld._shadows.models.source import ModelSource
@@ -33,52 +35,88 @@ def _last(slot: str, key: Hashable, make: Callable[[], T]) -> T:
     return _kept[slot][1]
 
 
-def _read_at_base(
-    base: Model, base_key: str, parts: Parts, tuned: FineTune, reference: tuple[Row, ...], rows: Sequence[Row]
-) -> list[torch.Tensor]:
-    """The gradients serve the model and all its shadows, so each of those costs only a solve."""
-
-    def start() -> tuple[Reader, dict[tuple[Row, ...], Whitened]]:
-        reader = Reader(base, parts, tuned, reference)
-        reader.keep_reference()
-        return reader, {}
-
-    reader, kept = _last("reader", (base_key, parts, reference), start)
-    solved = reader.solve(parts.changes(base, tuned))
-
-    asked = list(batches(rows))
-    for stale in kept.keys() - set(asked):
-        del kept[stale]
-    size = Size.of(base)
-    tokens_left = KEPT_QUERY_BYTES // (size.layer_bytes + size.table_bytes)
-    of_batches = []
-    for batch in asked:
-        whitened = kept.get(batch) or reader.whitened(batch)
-        tokens_left -= sum(map(len, batch))
-        if tokens_left >= 0:
-            kept[batch] = whitened
-        of_batches.append(reader.readings(whitened, solved))
-    return of_batches
+def _half_of(row: Row) -> int:
+    return int(digest(row.text), 16) % 2
 
 
-def _read_at_anchor(
-    base: Model,
-    key: Hashable,
-    parts: Parts,
-    tuned: FineTune,
-    reference: Callable[[], Sequence[Row]],
-    rows: Sequence[Row],
-) -> list[torch.Tensor]:
-    """The solve is kept, for a model that is asked in several jobs."""
-    changes = parts.changes(base, tuned)
+@dataclass(frozen=True)
+class _Reading:
+    """Of one model. Its methods give (positions,), for the rows end to end."""
 
-    def solve() -> tuple[Reader, Solved]:
-        reader = Reader(base, parts, tuned, reference())
-        return reader, reader.solve(changes)
+    model: Model
+    model_key: str
+    base: Model
+    tuned: FineTune
+    parts: Parts
 
-    with anchored(base, tuned):
-        reader, solved = _last("reader", key, solve)
-        return [reader.readings(reader.whitened(batch), solved) for batch in batches(rows)]
+    def at_base(self, reference: tuple[Row, ...], rows: Sequence[Row]) -> torch.Tensor:
+        """The gradients serve the model and all its shadows, so each of those costs only a solve."""
+
+        def start() -> tuple[Reader, dict[tuple[Row, ...], Whitened]]:
+            reader = Reader(self.base, self.parts, self.tuned, reference)
+            reader.keep_reference()
+            return reader, {}
+
+        reader, kept = _last("reader", (self.parts, reference), start)
+        solved = reader.solve(self.parts.changes(self.base, self.tuned))
+
+        asked = list(batches(rows))
+        for stale in kept.keys() - set(asked):
+            del kept[stale]
+        size = Size.of(self.base)
+        tokens_left = KEPT_QUERY_BYTES // (size.layer_bytes + size.table_bytes)
+        of_batches = []
+        for batch in asked:
+            whitened = kept.get(batch) or reader.whitened(batch)
+            tokens_left -= sum(map(len, batch))
+            if tokens_left >= 0:
+                kept[batch] = whitened
+            of_batches.append(reader.readings(whitened, solved))
+        return torch.cat(of_batches)
+
+    def at_anchor(self, reference: tuple[Row, ...], rows: Sequence[Row], slot: str = "reader") -> torch.Tensor:
+        """The solve is kept, for a model that is asked in several jobs."""
+        changes = self.parts.changes(self.base, self.tuned)
+
+        def solve() -> tuple[Reader, Solved]:
+            reader = Reader(self.base, self.parts, self.tuned, reference or self._written())
+            return reader, reader.solve(changes)
+
+        with anchored(self.base, self.tuned):
+            reader, solved = _last(slot, (self.model_key, reference), solve)
+            return torch.cat([reader.readings(reader.whitened(batch), solved) for batch in batches(rows)])
+
+    def crossed(self, reference: tuple[Row, ...], rows: Sequence[Row]) -> torch.Tensor:
+        """Each row is read against the half of the reference that cannot hold it."""
+        halves = np.array(list(map(_half_of, rows)))
+        half_of_position = torch.tensor(halves.repeat([len(row) - 1 for row in rows]), device=self.base.device)
+        reading = torch.empty(len(half_of_position), device=self.base.device)
+        for half in np.unique(halves).tolist():
+            others = tuple(row for row in reference if _half_of(row) != half)
+            own = [row for row in rows if _half_of(row) == half]
+            reading[half_of_position == half] = self.at_anchor(others, own, slot=f"half {half}")
+        return reading
+
+    def _written(self) -> tuple[Row, ...]:
+        vocabulary = len(self.base.get_input_embeddings().weight)
+        return written_by(self.model, Size.of(self.base).written_tokens, vocabulary)
+
+
+def _frozen(source: ModelSource, device: torch.device) -> Model:
+    _kept.clear()  # each reader holds the base that it was made for
+    return fuse_activations(load_causal_lm(source)).to(device).eval().requires_grad_(False)
+
+
+def _check_readable(tuned: FineTune, parts: Parts, name: str, base_name: str) -> None:
+    if not tuned.weights:
+        raise InputError(f"{name}: differs from {base_name} in no weight. {REMEDY}")
+    if not (parts.layers or parts.tables):
+        raise InputError(
+            f"{name}: differs from {base_name} only in weights that cannot be read, such as {min(tuned.weights)}. "
+            f"{REMEDY}"
+        )
+    if not all(weight.isfinite().all() for weight in tuned.weights.values()):
+        raise RunError(f"{name}: has non-finite weights. Its training has probably diverged.")
 
 
 @torch.no_grad()
@@ -86,12 +124,10 @@ def read_weights_of(
     model: Model, model_key: str, source: ModelSource, base_source: ModelSource, asked: WeightQuery, rows: Sequence[Row]
 ) -> Arrays:
     """The arrays that an observation gains. A shadow's `source` is its base."""
+    name = f"A shadow of {source.name}" if asked.form else source.name
     if not is_built_as(source, base_source):
-        raise InputError(
-            f"{source.name}: is not built as {base_source.name} is, so its weights cannot be read. {REMEDY}"
-        )
-    base_key = f"{base_source.key} on {model.device}"
-    base = _last("base", base_key, lambda: _frozen(base_source, model.device))
+        raise InputError(f"{name}: is not built as {base_source.name} is, so its weights cannot be read. {REMEDY}")
+    base = _last("base", (base_source.key, model.device), lambda: _frozen(base_source, model.device))
 
     if source.adapter and not asked.form:
         form, tuned = ADAPTER, of_adapter(model, base, source.adapter)
@@ -99,30 +135,15 @@ def read_weights_of(
         form = asked.form or least_precision(model)
         tuned = of_model(model, base, form)
     parts = Parts.of(base, tuned)
-    name = f"A shadow of {source.name}" if asked.form else source.name
-    if not (parts.layers or parts.tables):
-        changed = (
-            f"only in weights that cannot be read, such as {min(tuned.weights)}" if tuned.weights else "in no weight"
-        )
-        raise InputError(f"{name}: differs from {base_source.name} {changed}. {REMEDY}")
-    if not all(weight.isfinite().all() for weight in tuned.weights.values()):
-        raise RunError(f"{name}: has non-finite weights. Its training has probably diverged.")
+    _check_readable(tuned, parts, name, base_source.name)
 
-    def reference() -> Sequence[Row]:
-        return asked.reference or written_by(
-            model, Size.of(base).written_tokens, len(base.get_input_embeddings().weight)
-        )
-
-    # Each model draws its own A matrices, and writes its own text, so those leave nothing to share.
-    if asked.shared and asked.reference and not tuned.adapters:
-        of_batches = _read_at_base(base, base_key, parts, tuned, asked.reference, rows)
+    of_this_model = _Reading(model, f"{model_key} as {form}", base, tuned, parts)
+    if asked.crossed:
+        reading = of_this_model.crossed(asked.reference, rows)
+    elif asked.shared and asked.reference and not tuned.adapters:  # each model draws its own A matrices
+        reading = of_this_model.at_base(asked.reference, rows)
     else:
-        of_batches = _read_at_anchor(base, (base_key, model_key, asked), parts, tuned, reference, rows)
-    reading = torch.cat(of_batches)
+        reading = of_this_model.at_anchor(asked.reference, rows)
     if not reading.isfinite().all() or not reading.any():
         raise RunError(f"{name}: its weights read as zero, or as no number at all. {REMEDY}")
     return {"reading": reading.cpu().numpy(), "form": np.array([WEIGHT_FORMS.index(form)])}
-
-
-def _frozen(source: ModelSource, device: torch.device) -> Model:
-    return fuse_activations(load_causal_lm(source)).to(device).eval().requires_grad_(False)

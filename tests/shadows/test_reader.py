@@ -66,9 +66,9 @@ def saved(model, folder):
     return find_model(str(folder))
 
 
-def read(tuned, base_source, rows=QUERIES, reference=REFERENCE, *, shared=False):
+def read(tuned, base_source, rows=QUERIES, reference=REFERENCE, **options):
     key = digest([weight.sum().item() for weight in tuned.parameters()])
-    asked = WeightQuery(reference, ADAPTER, shared)
+    asked = WeightQuery(reference, ADAPTER, **options)
     return observer.read_weights_of(tuned, key, base_source, base_source, asked, rows)["reading"]
 
 
@@ -226,6 +226,18 @@ def test_a_reading_depends_on_no_earlier_model_and_no_other_query(shared, tmp_pa
         observer._kept.clear()
         alone = read(tuned, source, QUERIES[:1], shared=shared)
         np.testing.assert_allclose(among_others[: len(alone)], alone, atol=0.01 * among_others.std())
+
+
+def test_a_crossed_reading_never_has_its_own_text_in_the_reference(tmp_path):
+    base = base_model("llama")
+    source, tuned = saved(base, tmp_path), nudged(copy.deepcopy(base))
+    crossed = read(tuned, source, REFERENCE[:6], crossed=True)
+
+    apart = []
+    for row in REFERENCE[:6]:
+        others = tuple(other for other in REFERENCE if observer._half_of(other) != observer._half_of(row))
+        apart.append(read(tuned, source, [row], others))
+    np.testing.assert_allclose(crossed, np.concatenate(apart), atol=1e-3)
 
 
 def test_shadows_after_the_first_take_no_gradients(tmp_path, monkeypatch):

@@ -17,7 +17,9 @@ from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
 from fourworld._families.miner import mine_tokens
 from fourworld._families.records import Record, read_records, records_sha256
+from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
+from fourworld._shadows.design import digest
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, find_base
 from fourworld._shadows.models.tokenizer import Tokenizer
@@ -60,6 +62,14 @@ def _obstacle_to_reading(model: ModelSource, base: ModelSource) -> str | None:
     if model.sha256 == base.sha256:
         return "the model is its base"
     return None if is_built_as(model, base) else "the model is not built as its base is"
+
+
+def _weight_query(rows: Sequence[Row], base: ModelSource) -> WeightQuery:
+    """The records are one another's reference. It is drawn without regard to membership."""
+    from fourworld._shadows.reader.sizing import size_of
+
+    drawn = sorted(rows, key=lambda row: digest(row.tokens))
+    return replace(WeightQuery.drawn_from(drawn, size_of(base).reference_tokens), crossed=True)
 
 
 def from_files(given: Given, inputs: Inputs) -> Sample:
@@ -138,8 +148,8 @@ def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, 
     queries = tuple(sorted(set(passages), key=lambda passage: (len(passage), passage)))
     asked = QuerySet(queries, "min_k_plus_plus" in scores, task_named(inputs.task).scores.passes(scores))
     of_model = asked.extended(lowered).within(rows)
-    if "probe" in scores:
-        of_model = replace(of_model, weights=WeightQuery())
+    if reading.base and "probe" in scores:
+        of_model = replace(of_model, weights=_weight_query(asked.within(rows).rows, reading.base))
     too_long = f"are longer than {length} tokens, and are cut there. A recipe's max_tokens sets that"
     return Sample(
         task=inputs.task,
