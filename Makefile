@@ -13,11 +13,11 @@ PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
 # Readers, the miner, the design, statistics on planted truths, known answers and stored folders. None trains a shadow.
 QUICK_TESTS := $(addprefix tests/families/test_,chat.py folders.py images.py miner.py records.py tables.py) \
 	tests/shadows/test_design.py \
-	$(addprefix tests/audit/test_,calibrators.py evidence.py known_answers.py stored.py) \
+	$(addprefix tests/audit/test_,calibrators.py evidence.py known_answers.py ranks.py stored.py) \
 	-k 'not meta_classifier and not a_newer_format'
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial image-trial $(STUDIES)
+.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-defaults trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -64,6 +64,9 @@ marks-trial: $(READY)
 trial: $(READY)
 	$(BIN)/python -m experiments.blind_trial --corpus $(REUTERS) --out $(RUNS)/trial
 	$(BIN)/python -m experiments.blind_trial --conditions b --out $(RUNS)/trial
+
+trial-defaults: $(READY)
+	$(BIN)/python -m experiments.blind_trial --ground defaults --corpus $(REUTERS) --out $(RUNS)/trial --conditions a
 
 trial-distilgpt2: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground distilgpt2 --corpus $(REUTERS) --out $(RUNS)/trial \

@@ -15,7 +15,7 @@ import fourworld
 from experiments.trial.files import write_files
 from experiments.trial.ground import HALVES, Ground, stored_ground
 from experiments.trial.rows import Rows
-from experiments.trial.setups import FIRST_GROUND, SETUPS, Setup
+from experiments.trial.setups import ALPHA, FIRST_GROUND, SETUPS, Setup
 from experiments.trial.tally import Outcomes, is_unlike_shadows, outcomes, show, tally, tally_models
 from experiments.trial.targets import TargetModel, design_model, train_model
 from fourworld._audit.claims.analysis import analyse
@@ -26,7 +26,6 @@ from fourworld._families.files import read_text, write_text
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.models.tokenizer import Tokenizer
 
-ALPHA = 0.05
 RESULTS = Path(__file__).parent / "results"
 WRONG_RECIPES = ["epochs×2", "epochs÷2", "rate×2", "rate÷2"]
 # The kinds of target model, and what the auditor's corpus holds of each family.
@@ -90,7 +89,7 @@ class Trial:
             corpus=self.folder / f"{corpus}.jsonl",
             recipe=self.folder / "recipe.toml",
             shadows=self.shadows,
-            alpha=ALPHA,
+            alpha=self.setup.alpha,
             outputs_only=self.setup.outputs_only,
             out=self._folder_of(target, corpus),
             store=self.folder / "store",
@@ -100,11 +99,13 @@ class Trial:
 
     def _decide(self, target: TargetModel, corpus: str, jobs: int | None) -> tuple[Outcomes, bool]:
         result, folder = self.audit_one(target, corpus, jobs), RunFolder(self._folder_of(target, corpus))
-        from_outputs = analyse(folder, outputs_only=True) if result.access == "weights" else None
+        variants = {"from outputs": analyse(folder, ALPHA, outputs_only=True)} if result.access == "weights" else {}
+        if result.alpha != ALPHA:
+            variants[f"at {ALPHA:.0%}"] = analyse(folder, ALPHA)
         families = self.ground.families
         shares = covered_shares([family.record for family in families], target.records)
         covered = {family.id: share for family, share in zip(families, shares, strict=True)}
-        return outcomes(result, from_outputs, covered), is_unlike_shadows(result)
+        return outcomes(result, variants, covered), is_unlike_shadows(result)
 
     def audit(self, condition: str, targets: Sequence[TargetModel], corpus: str) -> list[dict[str, Any]]:
         """The condition's rows of results."""

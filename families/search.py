@@ -58,7 +58,7 @@ def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp
     return sparse.csr_array((np.ones(len(rows), np.int32), (rows, columns)), shape)
 
 
-class Search:
+class OverlapFinder:
     """Finds each pair in which one side holds at least half of the other's shingles.
 
     Jaccard misses a short record inside a long page. Containment is never below Jaccard, so it covers both.
@@ -81,9 +81,9 @@ class Search:
 
 
 def overlaps(targets: Sequence[Tokens], records: Sequence[Tokens]) -> Iterator[Overlap]:
-    search = Search(targets)
+    find = OverlapFinder(targets)
     for first in range(0, len(records), RECORDS_AT_ONCE):
-        yield from search(records[first : first + RECORDS_AT_ONCE], first)
+        yield from find(records[first : first + RECORDS_AT_ONCE], first)
 
 
 def unrelated(targets: Sequence[Tokens], records: Sequence[Tokens]) -> list[int]:

@@ -116,7 +116,7 @@ class Training(Settings):
     FIXED_KEYS: ClassVar[set[str]]  # they decide what is tested, so all of a run's shadows share them
 
     HAS_STEPS: ClassVar[bool] = True  # whether it trains by gradient steps, with a rate and a precision
-    SEARCHED_EPOCHS: ClassVar[tuple[float, ...]] = (2.0, 1.0, 4.0)  # tried where neither they nor the rate are stated
+    EPOCHS_TO_MATCH: ClassVar[tuple[float, ...]] = (2.0, 1.0, 4.0)  # tried where neither they nor the rate are stated
 
     epochs: Epochs = 3.0
     learning_rate: PositiveFloat = 5e-5
@@ -146,7 +146,7 @@ class Training(Settings):
     engine: Literal["auto", "plain", "stacked"] = "auto"
 
     @classmethod
-    def is_searched(cls, stated: Collection[str]) -> bool:
+    def is_to_be_matched(cls, stated: Collection[str]) -> bool:
         """Whether an audit whose recipe has these keys must search for the learning rate."""
         return cls.HAS_STEPS and "learning_rate" not in stated
 
@@ -249,7 +249,7 @@ class ImageRecipe(Training):
     """For an image classifier. The defaults are a common recipe for CIFAR."""
 
     FIXED_KEYS: ClassVar[set[str]] = {"image_size", "classes", "width", "norm", "normalise"}
-    SEARCHED_EPOCHS: ClassVar[tuple[float, ...]] = (30.0,)
+    EPOCHS_TO_MATCH: ClassVar[tuple[float, ...]] = (30.0,)
 
     epochs: Epochs = 30.0
     learning_rate: PositiveFloat = 0.1

@@ -36,7 +36,7 @@ from fourworld._shadows.recipe import Training, distinct, read_recipes
 from fourworld._shadows.settings import settings_source
 
 QUERIES = "queries.json"
-SEARCHED = "The recipe was not stated in full. Its learning rate was matched to the model on the controls."
+MATCHED = "The recipe was not stated in full. Its learning rate was matched to the model on the controls."
 MEMBERS_UNUSED = (
     "No known member was used. One must be long enough and no relative of a claim, and serves only shadows."
 )
@@ -127,9 +127,9 @@ class Audit:
             self.notices.append(Notice(kind="members-unused", message=MEMBERS_UNUSED))
 
         self.recipes: list[Training] = self.modality.recipes
-        self.is_matched = has_shadows and task.recipe.is_searched(self._stated)
+        self.is_matched = has_shadows and task.recipe.is_to_be_matched(self._stated)
         if self.is_matched and not {"epochs", "max_steps"} & set(self._stated):
-            lengths = [{"epochs": epochs} for epochs in task.recipe.SEARCHED_EPOCHS]
+            lengths = [{"epochs": epochs} for epochs in task.recipe.EPOCHS_TO_MATCH]
             self.recipes = [recipe.model_copy(update=length) for recipe in self.recipes for length in lengths]
         self.count = ShadowCount()
         if has_shadows:
@@ -193,7 +193,7 @@ class Audit:
         if self.is_matched:
             outputs, both = self.task.signals[0], (answers, base_answers)
             recipes = matched_recipes(plan, outputs, source, recipes, both, runner)[: self.count.recipes]
-            warnings.insert(0, Notice(kind="recipe-searched", message=SEARCHED))
+            warnings.insert(0, Notice(kind="recipe-searched", message=MATCHED))
         blocks, asked, jobs = self._blocks(recipes), plan.asked_of_shadows_like(answers), []
         for block, shadows in blocks:
             jobs.append([Job(source, asked, recipes[block.recipe], shadow) for shadow in shadows])

@@ -29,9 +29,9 @@ PLACES = 16  # in a passage, at which a gap is tried
 LEVELS = np.array([0.001, 0.01, 0.05])  # a resolution must hold at each of these, so that it does not depend on α
 
 
-def student_log_kernel(squares: Values) -> Values:
+def student_log_kernel(squares: Values, degrees: int) -> Values:
     """The log density of Student's t at these squared deviations, up to a constant."""
-    return -(DEGREES + 1) / 2 * np.log1p(squares / DEGREES)
+    return -(degrees + 1) / 2 * np.log1p(squares / degrees)
 
 
 # These three take (..., rows, width), in which padding has no effect.
@@ -44,7 +44,7 @@ def token_evidence(lifts: Values, effects: Values) -> Values:
     """The log likelihood ratio of taught, as strongly as the rest of its row, against left out."""
     taught = np.maximum(strengths(lifts, effects), MIN_STRENGTH)[..., None] * effects
     left_out = SPILL * taught
-    return student_log_kernel((lifts - taught) ** 2) - student_log_kernel((lifts - left_out) ** 2)
+    return student_log_kernel((lifts - taught) ** 2, DEGREES) - student_log_kernel((lifts - left_out) ** 2, DEGREES)
 
 
 def unbroken(lifts: Values, effects: Values, real: Flags) -> Values:

@@ -1,5 +1,6 @@
 """One reading for each token, from its lifts under each signal. Shadows show how to weigh them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,7 +20,7 @@ PRIOR_EXPOSURES = 4  # and its effect, with this one
 class Readings:
     """(..., tokens), of some models. Indexing chooses models."""
 
-    lifts: Values  # in standard deviations of a token that was not trained on
+    lifts: Values  # in standard deviations
     effects: Values  # the lift to expect where it was
     traces: Values  # the lift, weighted by how far training moves such a token
     outputs: Values  # the first signal as it was stored, less its mean on the controls
@@ -32,12 +33,12 @@ class Readings:
         return cls(*map(np.stack, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
-def _discriminant(effects: Values, noise: Values) -> Values:
+def _discriminant(effects: Values, noises: Sequence[Values]) -> Values:
     """Fisher's weights, of which none may count against a record, scaled so that the noise has a spread of 1.
 
-    `effects` is (signals,), and `noise` is (samples, signals). If no signal has an effect, all count alike.
+    `effects` is (signals,), and each world's noise is (samples, signals). If no signal has an effect, all count alike.
     """
-    covariance = noise.T @ noise / len(noise)
+    covariance = np.mean([noise.T @ noise / len(noise) for noise in noises], axis=0)
     shrunk = (1 - SHRINKAGE) * covariance + SHRINKAGE * np.diag(covariance.diagonal())
     weights = (np.linalg.pinv(shrunk) @ effects).clip(min=0)
     if not weights.any():
@@ -65,9 +66,10 @@ class Profile:
 
         weights, typical = np.zeros_like(gains), np.zeros(len(gains))
         for in_bin in (bins == number for number in range(bins.max() + 1)):
-            trained = in_bin & is_target
-            gain = gains[trained if trained.any() else is_target].mean(axis=0)
-            weights[in_bin] = of_bin = _discriminant(gain, np.concatenate(left_out[:, in_bin]))
+            trained = in_bin & is_target if (in_bin & is_target).any() else is_target
+            gain = gains[trained].mean(axis=0)
+            noises = left_out[:, in_bin], lifts[:, World.H10, trained] - gain
+            weights[in_bin] = of_bin = _discriminant(gain, list(map(np.concatenate, noises)))
             typical[in_bin] = max(gain @ of_bin, MIN_SPREAD)
 
         variances = (left_out * weights).sum(axis=-1).var(axis=0, ddof=1)

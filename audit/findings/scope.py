@@ -16,8 +16,9 @@ _SHARED_WORDING = (
 )
 OF_CAUSAL_LMS = (
     "A relative closer to the text than the stated resolution, such as one that differs in a single token.",
-    "A recipe that is wrong by too little for the check on controls to see. In a blind trial with the learning "
-    f"rate 1.25 or 0.8 times that stated, {_MISSTATED_RATE} texts with a hidden relative were falsely attributed.",
+    "A recipe that is wrong by too little for the check on controls to see. In a blind trial of release 0.1.0 with "
+    f"the learning rate 1.25 or 0.8 times that stated, {_MISSTATED_RATE} texts with a hidden relative were falsely "
+    "attributed.",
     _SHARED_WORDING,
     "A relative that was edited at short, even distances, such as every fifth token. It teaches most of the text and "
     "holds no long run of it, so the share that was trained on word for word may be stated too high.",
@@ -42,8 +43,8 @@ OF_TEXT_CLASSIFIERS = (
     _PRETRAINING,
 )
 OF_IMAGE_CLASSIFIERS = (
-    "An unknown relative that was not moved, such as the same image compressed again. In a blind trial at α = 5%, "
-    f"{_RECOMPRESSED} such images were falsely attributed; a lighter compression has not been measured.",
+    "An unknown relative that was not moved, such as the same image compressed again. In a blind trial of release "
+    f"0.1.0 at α = 5%, {_RECOMPRESSED} such images were falsely attributed; a lighter compression was not measured.",
     f"A member was attributed in {min(_IMAGE_POWER):.0%} to {max(_IMAGE_POWER):.0%} of that trial's cases, and a "
     f"relative alone in up to {max(_IMAGE_ERROR):.0%}. Read LR+ before relying on an attribution.",
     "A model that did not start from random weights.",
@@ -51,8 +52,8 @@ OF_IMAGE_CLASSIFIERS = (
 OF_TABLE_CLASSIFIERS = (
     "A relative that differs only in columns, or by amounts, to which the model is blind. A tree reads a whole "
     "range of values alike.",
-    f"The error on real tables is unknown. On six synthetic ones at α = 5%, a trace was found in {_TABLE_ERROR} rows "
-    "that were not trained on.",
+    "The error on real tables is unknown. On six synthetic ones at α = 5%, release 0.1.0 found a trace in "
+    f"{_TABLE_ERROR} rows that were not trained on.",
     "Whatever was fitted or chosen outside the estimator, such as a scaler, the columns or the parameters.",
 )
 OF_ALL = (
@@ -62,7 +63,7 @@ OF_ALL = (
 )
 WITHOUT_PAIR_ARM = (
     "Two different relatives, each of which holds what the other lacks: --no-pair-arm left that arm out. In a blind "
-    f"trial on a language model, {_HIDDEN_PAIR} such texts were then falsely attributed."
+    f"trial of release 0.1.0 on a language model, {_HIDDEN_PAIR} such texts were then falsely attributed."
 )
 
 

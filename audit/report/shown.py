@@ -13,7 +13,7 @@ COMPARISONS = 2
 PICTURES = 12
 
 
-class Comparison(NamedTuple):
+class ShownRelative(NamedTuple):
     relative: KnownRelative
     runs: list[Run]
     is_whole: bool
@@ -25,7 +25,7 @@ class Shown:
     text: list[Run]
     has_whole_text: bool
     relatives: list[KnownRelative]
-    comparisons: list[Comparison]
+    comparisons: list[ShownRelative]
 
     @classmethod
     def of(cls, claim: ClaimResult) -> Self:
@@ -34,7 +34,7 @@ class Shown:
             return cls(claim, text, has_whole_text, list(claim.relatives[:PICTURES]), [])
         relatives = _decided_first(claim)[:COMPARISONS]
         comparisons = [
-            Comparison(relative, *fitted(compared(claim.text, relative.text), COMPARISON_LINES))
+            ShownRelative(relative, *fitted(compared(claim.text, relative.text), COMPARISON_LINES))
             for relative in relatives
         ]
         return cls(claim, text, has_whole_text, relatives, comparisons)

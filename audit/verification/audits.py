@@ -151,17 +151,17 @@ def _check_recipes(manifest: AuditManifest) -> None:
     require(manifest.background >= largest and manifest.purged >= 0, "background", "could not fill a training set")
     if manifest.plan_sha256 is None:  # format 1 did not keep the recipes as they were given
         return
-    is_searched = kind.is_searched(manifest.stated) and manifest.rests_on_shadows
+    is_to_be_matched = kind.is_to_be_matched(manifest.stated) and manifest.rests_on_shadows
     used = [recipe.model_dump(mode="json", exclude_unset=True) for recipe in manifest.recipes]
     matches = np.array(
-        [[_is_run_of(one, planned, is_searched) for planned in manifest.planned_recipes] for one in used]
+        [[_is_run_of(one, planned, is_to_be_matched) for planned in manifest.planned_recipes] for one in used]
     )
     require(matches.any(axis=1).all(), "recipes", "one was not planned")
-    require(is_searched or matches.any(axis=0).all(), "recipes", "one that was planned is missing")
+    require(is_to_be_matched or matches.any(axis=0).all(), "recipes", "one that was planned is missing")
 
 
-def _is_run_of(recipe: dict[str, Any], planned: dict[str, Any], is_searched: bool) -> bool:
-    left_open = {"learning_rate": is_searched, "precision": planned.get("precision") == "auto"}
+def _is_run_of(recipe: dict[str, Any], planned: dict[str, Any], is_to_be_matched: bool) -> bool:
+    left_open = {"learning_rate": is_to_be_matched, "precision": planned.get("precision") == "auto"}
     return recipe == planned | {name: recipe[name] for name, is_open in left_open.items() if is_open}
 
 

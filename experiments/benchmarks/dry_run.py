@@ -30,9 +30,10 @@ recipe = {{ width = 8, epochs = 10, batch_size = 32, train_size = 640 }}
 def _compare(kind: str, planned: dict[str, Any], real: dict[str, Any]) -> None:
     start = time.perf_counter()
     estimate = fresh(lambda: getattr(fourworld, f"plan_{kind}")(**planned).seconds)
-    probe, took = time.perf_counter() - start, fresh(lambda: seconds(getattr(fourworld, kind), **planned, **real))
+    planning, took = time.perf_counter() - start, fresh(lambda: seconds(getattr(fourworld, kind), **planned, **real))
     print(
-        f"  {kind}: said {estimate:.0f} s, in {probe:.0f} s; took {took:.0f} s. RATIO {estimate / took:.2f}", flush=True
+        f"  {kind}: said {estimate:.0f} s, in {planning:.0f} s; took {took:.0f} s. RATIO {estimate / took:.2f}",
+        flush=True,
     )
 
 

@@ -1,9 +1,11 @@
 """The grounds on which the trial runs: each is a base model, a way to fine-tune it, and a split of the families."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fourworld._shadows.recipe import Lora, Recipe
 from fourworld._shadows.store import DEFAULT_WEIGHTS_GB
+
+ALPHA = 0.05  # at which every trial is counted
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Setup:
     chat: bool = False  # each passage is an assistant's answer, and TRL trains on it
     keep_weights_gb: float = DEFAULT_WEIGHTS_GB
     outputs_only: bool = False
+    alpha: float = ALPHA  # of the audits
     mixed_precision: bool = True  # the owner trains in bfloat16, where the hardware has it
 
 
@@ -80,3 +83,5 @@ SETUPS = {
         chat=True,
     ),
 }
+# The first ground as an audit runs by default: with the weights, and at α = 1%.
+SETUPS["defaults"] = replace(SETUPS[FIRST_GROUND], keep_weights_gb=DEFAULT_WEIGHTS_GB, outputs_only=False, alpha=0.01)

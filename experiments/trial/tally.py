@@ -32,9 +32,9 @@ def _findings(claim: ClaimResult, covered: float | None) -> dict[str, float]:
 
 
 def outcomes(
-    result: AuditResult, from_outputs: AuditResult | None = None, covered: Mapping[str, float] | None = None
+    result: AuditResult, variants: Mapping[str, AuditResult] | None = None, covered: Mapping[str, float] | None = None
 ) -> Outcomes:
-    """`from_outputs` is the same audit without the evidence of the weights, and `covered` each claim's true share."""
+    """`variants` are other analyses of the same audit, by what sets them apart. `covered` is each claim's true share."""
     by_claim = {}
     for number, claim in enumerate(result.claims):
         assert claim.evidence
@@ -50,9 +50,9 @@ def outcomes(
             "worst-case calibration": bool(claim.evidence.worst_case and claim.evidence.worst_case.flagged),
             "rival wording shown": bool(claim.evidence.rivals),
         }
-        if from_outputs:
-            by_outputs = _findings(from_outputs.claims[number], true_share)
-            decisions |= {f"{name} from outputs": outcome for name, outcome in by_outputs.items()}
+        for difference, variant in (variants or {}).items():
+            of_variant = _findings(variant.claims[number], true_share)
+            decisions |= {f"{name} {difference}": outcome for name, outcome in of_variant.items()}
     return by_claim
 
 

@@ -130,13 +130,13 @@ def test_leakage_and_a_study_read_conversations_in_their_template(chat, tmp_path
         out=tmp_path / "leakage",
     )
     assert result.attacks[0].all_records.auc.value > 0.9
-    study = {"base": chat.arguments["base"], "corpus": str(chat.arguments["corpus"]), "targets": 6, "min_tokens": 16}
+    study = {"base": chat.arguments["base"], "corpus": str(chat.arguments["corpus"]), "targets": 8, "min_tokens": 16}
     head = "".join(f"{key} = {json.dumps(value)}\n" for key, value in study.items())
     head += 'scores = ["loss", "lowercase"]\ncalibrators = ["pooled"]\nblocks = { calibration = 3, evaluation = 2 }\n'
     (tmp_path / "study.toml").write_text(
         head + "[recipe]" + RECIPE.replace("96", "32").replace("epochs = 4", "epochs = 1")
     )
-    assert fourworld.study(spec=tmp_path / "study.toml", out=tmp_path / "study", jobs=1).findings[0].targets == 6
+    assert fourworld.study(spec=tmp_path / "study.toml", out=tmp_path / "study", jobs=1).findings[0].targets == 8
 
 
 @pytest.fixture

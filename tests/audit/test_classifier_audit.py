@@ -124,7 +124,7 @@ def test_the_owner_of_a_classifier_can_answer_without_handing_it_over(case, agai
     assert fourworld.verify(folder=again["out"]).files
 
 
-def test_a_classifiers_learning_rate_is_searched_for(case, again, tmp_path):
+def test_a_classifiers_learning_rate_is_matched(case, again, tmp_path):
     (tmp_path / "part.toml").write_text(RECIPE.toml().replace("learning_rate = 0.02", ""))
     result = fourworld.audit(**again | {"recipe": tmp_path / "part.toml", "shadows": 8})
     (fit,) = result.recipes

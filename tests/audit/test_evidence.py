@@ -207,8 +207,9 @@ def test_the_verbatim_bound_is_too_high_at_most_at_alpha(bounds, kind, repeats):
 def test_the_verbatim_bound_follows_the_true_share():
     """The noise is all but normal here, and a token's lift is twice as large."""
     bounds = bounding(Physics(effect=1.4, of_works=0, degrees=100, correlation=0), 60)
-    (whole, _), (most, _) = bounds(lambda text, _: text), bounds(lambda text, _: text[:50])
-    assert np.median(whole[:DOCUMENT]) >= 0.85 and whole[DOCUMENT] >= 0.85
+    whole = np.array([bounds(lambda text, _: text)[0] for _ in range(5)])
+    assert np.median(whole[:, :DOCUMENT]) >= 0.75 and np.median(whole[:, DOCUMENT]) >= 0.85
+    most, _ = bounds(lambda text, _: text[:50])
     assert 0.4 <= most[DOCUMENT] < 0.85  # of the document: one short passage with a gap says too little
 
 

@@ -3,6 +3,7 @@
 The task's model is a table of the runs of tokens that it was trained on, so an audit takes a moment.
 """
 
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -32,17 +33,17 @@ def runs(tokens):
 
 def start(source, recipe, seed, device):
     model = torch.nn.Module()
-    model.runs = set()
+    model.runs = Counter()
     return model
 
 
 def train(model, shadow, recipe):
-    model.runs |= {run for record in shadow.records for run in runs(record)}
+    model.runs.update(run for record in shadow.records for run in runs(record))
 
 
 def observe(model, query_set, recipe=None):
-    """Its outputs are noise. Which runs it knows shows, through noise too, in an array that no release reads."""
-    known = np.array([run in model.runs for query in query_set.queries for run in runs(query)])
+    """Its outputs are noise. How often it saw each run shows, through noise too, in an array that no release reads."""
+    known = np.sqrt([model.runs[run] for query in query_set.queries for run in runs(query)])
     noise = np.random.default_rng(len(model.runs)).normal(size=(2, len(known)))
     arrays = {
         "offsets": np.cumsum([0, *(len(query) - 1 for query in query_set.queries)]),

@@ -12,6 +12,7 @@ GAP_TOKENS = np.array([2.5, 16.0])  # the mean length of a run that is OUT
 COVERED = np.array([[0, 0.15, 0.65, 0.93, 1], SHARES])  # by each chain, roughly: short gaps break more runs
 STRENGTHS = np.array([0.25, 0.5, 0.8, 1.2, 1.8, 2.7, 4.0])
 SPILL = 0.1  # the share of its lift that an OUT token gets
+DEGREES = 30  # of the Student-t noise
 
 
 def estimated_cover(readings: Values, effects: Values) -> Values:
@@ -29,8 +30,8 @@ def estimated_cover(readings: Values, effects: Values) -> Values:
     is_in, log_likelihood = shares, np.zeros((len(shares), len(strengths), len(readings)), np.float32)
     for reading, effect in zip(readings.T.astype(np.float32), effects.T.astype(np.float32), strict=True):
         lift = strengths * effect
-        log_in = student_log_kernel((reading - lift) ** 2)
-        log_out = student_log_kernel((reading - SPILL * lift) ** 2)
+        log_in = student_log_kernel((reading - lift) ** 2, DEGREES)
+        log_out = student_log_kernel((reading - SPILL * lift) ** 2, DEGREES)
         joint_in = is_in * np.exp((log_in - log_out).clip(-30, 30))
         total = joint_in + (1 - is_in).clip(min=0)
         log_likelihood += np.log(total) + log_out

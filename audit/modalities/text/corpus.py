@@ -7,7 +7,7 @@ from fourworld._audit.modalities.fidelity import without_typography
 from fourworld._audit.modalities.text.case import Claimed, Known, known_records
 from fourworld._families.passages import joined
 from fourworld._families.records import Record, batches
-from fourworld._families.search import Search
+from fourworld._families.search import OverlapFinder
 from fourworld._shadows.design import digest
 from fourworld._shadows.reading import Reader
 
@@ -19,7 +19,7 @@ def scan(corpus: Iterable[Record], claims: Sequence[Claimed], reader: Reader, tr
     """In the corpus's order. The sample goes by each text's hash, so that order does not change it."""
     sample_size = max(SAMPLE_RECORDS, SAMPLE_TRAINING_SETS * train_size)
     kept_tokens = slice(SAMPLE_PASSAGES * reader.recipe.max_tokens)
-    search = Search([joined(claim.passages) for claim in claims])
+    find = OverlapFinder([joined(claim.passages) for claim in claims])
     retyped = {without_typography(claim.record.text) for claim in claims}
     # Shadows are trained on these records' prompts, so they could not serve as controls.
     lenders = {record.id for record in reader.lenders}
@@ -28,7 +28,7 @@ def scan(corpus: Iterable[Record], claims: Sequence[Claimed], reader: Reader, tr
     seen = 0
     for batch in batches(corpus):
         known = known_records("mined", batch, reader)
-        overlapping = {overlap.record for overlap in search([other.tokens for other in known])}
+        overlapping = {overlap.record for overlap in find([other.tokens for other in known])}
         for place, other in enumerate(known):
             if place in overlapping or without_typography(other.record.text) in retyped:
                 near.append((seen + place, other))
