@@ -160,15 +160,17 @@ class Conclusion:
         )
 
     def _collection(self, claims: Sequence[ClaimResult]) -> Collection:
-        """Many works together show a slight lift, so any difference that the guesser sees could explain it."""
+        """Many works together show a slight lift, so where the controls are unlike them, it takes shadows."""
         exposures = {
             one.target: claim.exposure.p_value for one, claim in zip(self._manifest.claims, claims, strict=True)
         }
         works = [target for target in self._null_sizes if self._manifest.clusters[target] == target]
-        if not works or "controls-unlike-claims" in self._warnings:
+        like_controls = "controls-unlike-claims" not in self._warnings
+        if not (works and (like_controls or self._held_out)):
             return Collection()
         controls = min(self._null_sizes[target] for target in works)
-        return collection(np.array([exposures[target] for target in works]), controls, self._alpha)
+        p_values = np.array([exposures[target] for target in works])
+        return collection(p_values, controls, self._alpha, like_controls=like_controls)
 
     def _control_check(self) -> ControlCheck | None:
         if not self._guess:

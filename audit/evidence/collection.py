@@ -33,15 +33,18 @@ def _null(works: int, controls: int) -> Numbers:
     return sums
 
 
-def collection(p_values: Values, controls: int, alpha: float) -> Collection:
+def collection(p_values: Values, controls: int, alpha: float, *, like_controls: bool = True) -> Collection:
     """From the exposure p-values of unrelated works, of which each was ranked among so many controls or more."""
-    ranks = np.ceil(np.round(p_values * (controls + 1), 9)).astype(int)
     # Of all the sets of k works, the k weakest are the hardest to reject.
-    of_weakest = _surprise(np.sort(ranks)[::-1], controls).cumsum()
-    null = _null(len(ranks), controls)
+    ranks = np.sort(np.ceil(np.round(p_values * (controls + 1), 9)).astype(int))[::-1]
+    of_weakest = _surprise(ranks, controls).cumsum()
 
     def p_of_weakest(count: int) -> float:
-        return float(p_value(of_weakest[count - 1], [null[count - 1]]))
+        if like_controls:
+            return float(p_value(of_weakest[count - 1], [_null(len(ranks), controls)[count - 1]]))
+        # Markov's inequality on how many rank first. It holds even where one cause lifts all the works.
+        expected = count / (controls + 1)
+        return float(expected / max(expected, (ranks[:count] == 1).sum()))
 
     works, left_out = len(ranks), len(ranks)
     while left_out and p_of_weakest(left_out) <= alpha:  # down to the largest set that is not rejected

@@ -186,7 +186,7 @@ class _Answers:
         wrong = _wrong(self._pooled.verbatim_too_high, "with near-duplicates")
         typical = self._pooled.verbatim_median
         if typical is None:
-            return [Finding(answer, detail, wrong)]
+            return [Finding(answer, detail, instead_of_wrong="Not measured")]
         understated = f"A text that was trained on whole typically gets “at least {lower_bound(typical)}”."
         return [Finding(answer, detail, wrong, instead_of_missed=understated)]
 

@@ -34,7 +34,7 @@ def _findings(claim: ClaimResult, covered: float | None) -> dict[str, float]:
 def outcomes(
     result: AuditResult, variants: Mapping[str, AuditResult] | None = None, covered: Mapping[str, float] | None = None
 ) -> Outcomes:
-    """`variants` are other analyses of the same audit, by what sets them apart. `covered` is each claim's true share."""
+    """`variants` are other analyses of the audit, by what sets them apart. `covered` is each claim's true share."""
     by_claim = {}
     for number, claim in enumerate(result.claims):
         assert claim.evidence

@@ -105,6 +105,7 @@ def test_new_weights_at_the_same_path_are_observed_and_a_wrong_recipe_abstains(c
     shutil.copytree(fine_tune(case.texts, epochs=20.0), model, dirs_exist_ok=True)
     result = fourworld.audit(**again | {"model": model})
     assert "model-unlike-shadows" in kinds(result)
+    assert result.pooled is None and not result.assumptions and result.collection.p_value is None
     assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN}
     tokens = [token for claim in result.claims if claim.evidence for token in claim.evidence.tokens]
     assert tokens and not any(token.supported for token in tokens)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binom, false_discovery_control
+from scipy.stats import binom, false_discovery_control, norm
 
 from fourworld import Verdict
 from fourworld._audit.claims.analysis import analyse_stored
@@ -95,6 +95,18 @@ def test_the_collection_allows_for_the_controls_that_the_works_share():
     for alpha in (0.05, 0.01, 0.001):
         low, high = binom.interval(0.999, len(scores), alpha)
         assert low <= (p_values <= alpha).sum() <= high
+
+
+def test_works_that_one_cause_lifts_together_are_counted_with_care():
+    """Each work's p-value is uniform, and all share most of their noise."""
+    rng = np.random.default_rng(10)
+    scores = norm.sf(0.95 * rng.normal(size=(1000, 1)) + np.sqrt(1 - 0.95**2) * rng.normal(size=(1000, 30)))
+    each = np.ceil(100 * scores) / 100
+    naive, careful = ([collection(p, 99, 0.05, like_controls=like).found for p in each] for like in (True, False))
+    assert sum(careful) <= binom.ppf(0.999, len(each), 0.05) < sum(naive)
+    each[:, :20] = 0.01
+    bounds = np.array([collection(p, 99, 0.05, like_controls=False).at_least for p in each])
+    assert (bounds > 20).sum() <= binom.ppf(0.999, len(each), 0.05) and bounds.min() >= 17
 
 
 @pytest.mark.parametrize("members", [5, 30])

@@ -3,14 +3,13 @@
 import csv
 import io
 import re
-from pathlib import Path
 
 import pytest
 
-from fourworld._audit.findings.results import Alternative, AuditResult, KnownRelative, Rival
+from fourworld._audit.findings.results import Alternative, KnownRelative, Rival
 from fourworld._audit.findings.text import number, p_value, percent
 from fourworld._audit.findings.verdict import Verdict
-from fourworld._audit.metrics.bootstrap import Rate
+from fourworld._audit.metrics.bootstrap import Estimate, Rate
 from fourworld._audit.report.audit_files import audit_files
 from fourworld._audit.report.passages import Run, differences, fitted
 from fourworld._audit.runs.frozen import Notice
@@ -58,14 +57,11 @@ def test_it_opens_offline_and_users_text_stays_text(page):
 
 def test_the_first_page_counts_each_finding_with_its_errors_and_misses(page, case):
     claims, pooled = case.result.claims, case.result.pooled
-    tested = [proposition.attribute for proposition in pooled.propositions if proposition.tested]
-    worst = max(tested, key=lambda rate: (rate.value, rate.high))
     excluded, favoured = pooled.alternatives["excluded"], pooled.alternatives["favoured"]
     expected = [
-        (0, [claim.exposure.found for claim in claims], pooled.rates.exposure["H00"], pooled.rates.exposure["H10"]),
-        (1, [bool(claim.versions("excluded")) for claim in claims], excluded["H01"], excluded["H10"]),
-        (2, [bool(claim.versions("favoured")) for claim in claims], favoured["H10"], favoured["H01"]),
-        (4, [claim.verdict == "attribute" for claim in claims], worst, pooled.rates.attribute["H10"]),
+        (1, [claim.exposure.found for claim in claims], pooled.rates.exposure["H00"], pooled.rates.exposure["H10"]),
+        (2, [bool(claim.versions("excluded")) for claim in claims], excluded["H01"], excluded["H10"]),
+        (3, [bool(claim.versions("favoured")) for claim in claims], favoured["H10"], favoured["H01"]),
     ]
     for row, has_finding, error, power in expected:
         answer, wrong, missed = page.locator(".findings tbody tr").nth(row).locator("td").all_inner_texts()
@@ -73,12 +69,14 @@ def test_the_first_page_counts_each_finding_with_its_errors_and_misses(page, cas
         assert f"{error.k} of {error.n} tests" in wrong and f"up to {percent(error.high)}" in wrong
         assert f"{power.n - power.k} of {power.n} tests" in missed and f"up to {percent(1 - power.low)}" in missed
     standing = sum(claim.exposure.found and claim.exposure.holm_p_value <= 0.05 for claim in claims)
-    assert f"confirms {standing}." in page.inner_text("#on-exposure")
+    assert f"confirms {standing or 'none'}." in page.inner_text("#on-exposure")
+    together = case.result.collection
+    assert f"at least {together.at_least} of the {together.works} works" in page.inner_text("#on-collection")
 
 
 def test_it_names_the_model_the_date_and_the_access(show, exposed, case):
     facts = show(exposed, versions={"date": "2031-02-03"}).inner_text(".facts")
-    assert str(case.arguments["model"]) in facts and "2031-02-03" in facts and "weights and its outputs" in facts
+    assert case.arguments["model"].name in facts and "2031-02-03" in facts and "weights and its outputs" in facts
     page = show(exposed, access="outputs")
     assert "outputs alone" in page.inner_text(".facts") and "outputs alone" in page.inner_text(".claim .scope")
 
@@ -98,23 +96,36 @@ def test_each_technical_word_is_explained_where_it_first_stands(page):
 
 def test_no_error_rate_is_offered_for_a_model_that_is_unlike_its_shadows(show, case):
     abstaining = next(claim for claim in case.result.claims if claim.verdict is Verdict.ABSTAIN)
-    first_page = show(abstaining, warnings=(Notice(kind="model-unlike-shadows", message=""),)).inner_text("#first-page")
-    assert "nothing can be concluded" in first_page and "%" not in first_page
-    assert "No error rate can be given" in show(abstaining, pooled=None).inner_text("#first-page")
+    warnings = (Notice(kind="model-unlike-shadows", message=""),)
+    page = show(abstaining, warnings=warnings, pooled=None, assumptions=())
+    first_page = page.inner_text("#first-page")
+    assert "nothing can be concluded" in first_page and "No error rate can be given" in first_page
+    assert "%" not in first_page
 
 
 def test_the_list_shows_the_p_value_behind_each_finding(page, case):
     for place, claim in enumerate(case.result.claims, start=1):
         if claim.verdict is Verdict.RECORD_OR_RELATIVE:
             cells = page.locator(f"#row-{place} td").all_inner_texts()
-            assert cells[0] == f"found {p_value(claim.exposure.p_value)} ({p_value(claim.exposure.holm_p_value)})"
+            found = f"found {p_value(claim.exposure.p_value)} ({p_value(claim.exposure.holm_p_value)})"
+            assert cells[0] == found + " listed" * (claim.exposure.q_value <= 0.05)
             assert cells[-1] == "not shown"
 
 
-def test_an_attribution_leads_the_list_with_its_own_p_value(show, exposed):
-    page = show(exposed, changed(exposed, verdict=Verdict.ATTRIBUTE, p_value=0.012, holm_p_value=0.024))
+def test_an_attribution_leads_the_list_with_its_own_p_value(show, exposed, case):
+    def with_ratios(low):
+        ratio, pooled = Estimate(value=10, low=low, high=50), case.result.pooled
+        return changed(pooled, propositions=[changed(one, lr_plus=ratio) for one in pooled.propositions])
+
+    attributed = changed(exposed, verdict=Verdict.ATTRIBUTE, p_value=0.012, holm_p_value=0.024)
+    page = show(exposed, attributed, pooled=with_ratios(2))
     assert page.locator(".claims .exact").first.inner_text() == "attributed 0.012 (0.024)"
-    assert "supports this for 1 of the 2 claims" in page.inner_text("#on-attribute")
+    said, power = page.inner_text("#on-attribute"), case.result.pooled.rates.attribute["H10"]
+    worst = max((one.attribute for one in case.result.pooled.propositions), key=lambda rate: (rate.value, rate.high))
+    assert "supports this for 1 of the 2 claims" in said and f"{worst.k} of {worst.n} tests" in said
+    assert f"{power.n - power.k} of {power.n} tests" in said
+    said = show(exposed, pooled=with_ratios(1.9)).inner_text("#on-attribute")
+    assert "cannot show this" in said and "%" not in said
 
 
 def test_an_exhibit_shows_its_verdict_with_its_evidence(page, case):
@@ -232,10 +243,8 @@ def test_rounding_never_flatters():
     assert (number(0.998), number(1.0)) == ("0.998", "1.00")
 
 
-def test_a_ratio_that_cannot_be_measured_is_said_so():
-    result = AuditResult.model_validate_json(
-        Path(__file__).with_name("stored").joinpath("audit/report.json").read_bytes()
-    )
+def test_a_ratio_that_cannot_be_measured_is_said_so(case):
+    result = case.result
     claim, proposition = result.claims[0], result.pooled.propositions[0]
     claim = claim.model_copy(update={"evidence": claim.evidence.model_copy(update={"lr_plus": None})})
     proposition = proposition.model_copy(update={"lr_plus": None, "exposure_lr_plus": None})
