@@ -7,6 +7,7 @@ DATA ?= data
 RUNS ?= runs
 REUTERS ?= $(DATA)/reuters.jsonl.gz
 WIKITEXT ?= $(DATA)/wikitext2.jsonl.gz
+SST2 ?= $(DATA)/sst2_sentences.jsonl.gz
 CIFAR10 ?= $(DATA)/cifar10.npz
 # Files are taken in their own order, which has the long ones first, so that both processes end together.
 PARALLEL := --numprocesses 2 --dist loadfile --no-loadscope-reorder
@@ -17,7 +18,7 @@ QUICK_TESTS := $(addprefix tests/families/test_,chat.py folders.py images.py min
 	-k 'not meta_classifier and not a_newer_format'
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-defaults trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial image-trial $(STUDIES)
+.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-defaults trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial classifier-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -86,6 +87,9 @@ reader-trial: $(READY)
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)
+
+classifier-trial: $(READY)
+	$(BIN)/python -m experiments.classifier_trial $(SST2) --out $(RUNS)/classifier-trial
 
 image-trial: $(READY)
 	$(BIN)/python -m experiments.image_trial $(CIFAR10)

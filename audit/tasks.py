@@ -89,7 +89,9 @@ TASKS = [
         bounds_verbatim=True,
     ),
     Task("diffusion_lm", Recipe, Texts, [LOG_PROBS], GapTest, _OF_MASKED_TOKENS, catalogue.OF_DIFFUSION_LMS),
-    Task("text_classifier", Recipe, LabelledTexts, [MARGINS], PeakTest, _OF_LABELLED_TEXTS, catalogue.OF_CLASSIFIERS),
+    Task(
+        "text_classifier", Recipe, LabelledTexts, [MARGINS], PeakTest, _OF_LABELLED_TEXTS, catalogue.OF_TEXT_CLASSIFIERS
+    ),
     Task("image_classifier", ImageRecipe, Images, [MARGINS], PeakTest, _OF_IMAGES, catalogue.OF_CLASSIFIERS),
     Task("table_classifier", TableRecipe, Tables, [MARGINS], PeakTest, _OF_ROWS, catalogue.OF_CLASSIFIERS),
 ]

@@ -13,7 +13,7 @@ from fourworld._shadows.design import Shadow, digest
 from fourworld._shadows.engine import NotStackable
 from fourworld._shadows.keys import keyed_settings
 from fourworld._shadows.models.source import ModelSource, ObjectSource, Source
-from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.observations import Arrays, Logits, QuerySet
 from fourworld._shadows.recipe import INERT_KEYS, OUTPUT_KEYS, RECORD_KEYS, Training
 from fourworld._shadows.tasks import Trainer, load_trainer
 
@@ -69,9 +69,14 @@ def _observe(trainer: Trainer, model: Any, job: Job) -> Arrays:
     )
     observation = trainer.observe(model, whole_rows, job.recipe)
     if asked.weights and isinstance(job.source, ModelSource) and (job.shadow or job.base):
+        from fourworld._shadows.reader.classifier import read_classifier
         from fourworld._shadows.reader.observer import read_weights_of
 
-        read = read_weights_of(model, job.model_key, job.source, job.base or job.source, asked.weights, asked.rows)
+        base = job.base or job.source
+        if isinstance(observation, Logits):
+            read = read_classifier(model, job.model_key, job.source, base, asked.weights, asked.queries)
+        else:
+            read = read_weights_of(model, job.model_key, job.source, base, asked.weights, asked.rows)
         observation = replace(observation, **read)
     return (observation.of_texts(asked.rows) if asked.contexts else observation).arrays()
 

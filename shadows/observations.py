@@ -17,6 +17,7 @@ READINGS = ("elbo", "memorisation", "sama", "trajectory", "layer_norms")
 READER_VERSION = 3  # raise it when the same weights would read otherwise
 LEAST_REFERENCE_TOKENS = 4096
 SHADOWS_SHARE = 1 / 8  # of the reference, since each shadow pays for a solve
+CLASSIFIER_REFERENCE_TOKENS = 16_000
 ADAPTER = "adapter"
 WEIGHT_FORMS = (ADAPTER, "float32", "bfloat16", "float16")  # in which a fine-tune may have been saved
 _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
@@ -49,6 +50,12 @@ class WeightQuery:
         """`tokens_alone` is how many a model with no shadows would get."""
         tokens = max(LEAST_REFERENCE_TOKENS, int(SHADOWS_SHARE * tokens_alone))
         return replace(cls.drawn_from(rows, tokens), form=form, shared=True)
+
+    @classmethod
+    def for_classifier(cls, texts: Iterable[tuple[int, ...]], *, crossed: bool = False) -> Self:
+        """Drawn by hash, so that the texts' order plays no part."""
+        rows = map(Row.of, sorted(set(texts), key=lambda text: digest("reference", text)))
+        return replace(cls.drawn_from(rows, CLASSIFIER_REFERENCE_TOKENS), crossed=crossed)
 
     @property
     def sha256(self) -> str:
@@ -98,9 +105,10 @@ class Logits:
     """A classifier's answer."""
 
     logits: NDArray[np.float32]  # (queries, classes)
+    reading: NDArray[np.float32] | None = None  # (queries,): of the weights; higher is more like a trained record
 
     def arrays(self) -> Arrays:
-        return {"logits": self.logits}
+        return {name: values for name, values in vars(self).items() if values is not None}
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,7 @@ def joined(parts: Sequence[Part], answers: Sequence[Arrays]) -> Arrays:
     original_order = np.concatenate([part.places for part in parts]).argsort()
     whole = {name: _end_to_end([arrays[name] for arrays in answers]) for name in answers[0]}
     if "logits" in whole:
-        return {"logits": whole["logits"][original_order]}
+        return {name: values[original_order] for name, values in whole.items()}
     lengths = np.concatenate([np.diff(arrays["offsets"]) for arrays in answers])
     positions = Observation(**whole | {"offsets": np.append(0, lengths.cumsum())}).positions(original_order)
     ordered = {"offsets": np.append(0, lengths[original_order].cumsum())}

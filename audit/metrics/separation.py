@@ -1,5 +1,7 @@
 """How far apart two worlds lie. Statistics are (blocks, targets); with all four worlds, (blocks, 4, targets)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fourworld._audit.metrics.bootstrap import Estimate, Resamples, Values
@@ -29,14 +31,14 @@ def weighted_auc(positive: Values, negative: Values, of_positive: Values, of_neg
 
 
 def weighted_tprs(
-    positive: Values, negative: Values, of_positive: Values, of_negative: Values
+    positive: Values, negative: Values, of_positive: Values, of_negative: Values, fprs: Sequence[float] = FPRS
 ) -> dict[float, Estimate]:
-    """The best TPR at each of `FPRS` at which one false alarm in n would be allowed."""
+    """The best TPR at each of `fprs` at which one false alarm in n would be allowed."""
     ordered, below = _below(negative, of_negative)
     alarms = below[:, -1:] - below.take(ordered.searchsorted(positive.ravel(), "left"), axis=1)
     return {
         fpr: _average((alarms <= (fpr + 1e-12) * below[:, -1:]) & (below[:, -1:] > 0), of_positive, below[:, -1] > 0)
-        for fpr in FPRS
+        for fpr in fprs
         if round(negative.size * fpr, 9) >= 1
     }
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from fourworld._audit.scores.classifier import CLASSIFIER_SCORES
+from fourworld._audit.scores.classifier import CLASSIFIER_SCORES, probe
 from fourworld._audit.scores.diffusion import DIFFUSION_SCORES
 from fourworld._audit.scores.readers import LogitReader, TokenReader
 from fourworld._audit.scores.text import SCORES
@@ -33,6 +33,7 @@ class Catalogue:
 
 OF_CAUSAL_LMS = Catalogue(TokenReader, SCORES)
 OF_CLASSIFIERS = Catalogue(LogitReader, CLASSIFIER_SCORES)
+OF_TEXT_CLASSIFIERS = Catalogue(LogitReader, CLASSIFIER_SCORES | {"probe": probe})
 OF_DIFFUSION_LMS = Catalogue(
     TokenReader,
     DIFFUSION_SCORES,

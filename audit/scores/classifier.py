@@ -17,6 +17,7 @@ class Prediction:
 
     logits: Values  # (..., records, classes)
     labels: NDArray[np.int64]  # (records,)
+    readings: Values | None = None  # (..., records): of the weights, where they were read
 
     @cached_property
     def is_label(self) -> NDArray[np.bool_]:
@@ -64,6 +65,12 @@ def modified_entropy(prediction: Prediction) -> Values:
     """(1 − p_y) log p_y + Σ p_j log(1 − p_j) over the other classes (Song and Mittal 2021)."""
     log_p, log_q = prediction.log_probs, prediction.log_complements
     return np.where(prediction.is_label, np.exp(log_q) * log_p, np.exp(log_p) * log_q).sum(axis=-1)
+
+
+def probe(prediction: Prediction) -> Values:
+    """The weight reader's reading of the record."""
+    assert prediction.readings is not None
+    return prediction.readings
 
 
 def features(prediction: Prediction, top: int = 10) -> Values:

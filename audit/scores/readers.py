@@ -73,7 +73,10 @@ class LogitReader:
         places = [subject.query for subject in subjects]
         labels = np.array([subject.label for subject in subjects], dtype=int)
         logits = np.array([arrays["logits"][places] for arrays in models], dtype=float)
-        self._prediction = classifier.Prediction(logits, labels)
+        readings = None
+        if all("reading" in arrays for arrays in models):
+            readings = np.array([arrays["reading"][places] for arrays in models], dtype=float)
+        self._prediction = classifier.Prediction(logits, labels, readings)
 
     def score(self, score: Any) -> Values:
         return np.asarray(score(self._prediction), dtype=float)

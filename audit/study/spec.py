@@ -243,14 +243,8 @@ class TextSpec(Spec):
         return ()
 
 
-class CausalSpec(TextSpec):
-    task: Literal["causal_lm"] = "causal_lm"
-
-    @property
-    def neighbours(self) -> int:
-        if self.queries.neighbours is not None:
-            return self.queries.neighbours
-        return DEFAULT_NEIGHBOURS if "neighbourhood" in self.scores else 0
+class ProbedSpec(TextSpec):
+    """Of a task whose weights can be read."""
 
     @property
     def reads_weights(self) -> bool:
@@ -264,13 +258,27 @@ class CausalSpec(TextSpec):
 
     @property
     def unsupported_scores(self) -> dict[str, str]:
+        return {} if self.reads_weights else {"probe": "weights = true under [queries]"}
+
+
+class CausalSpec(ProbedSpec):
+    task: Literal["causal_lm"] = "causal_lm"
+
+    @property
+    def neighbours(self) -> int:
+        if self.queries.neighbours is not None:
+            return self.queries.neighbours
+        return DEFAULT_NEIGHBOURS if "neighbourhood" in self.scores else 0
+
+    @property
+    def unsupported_scores(self) -> dict[str, str]:
         needs = [
             ("min_k_plus_plus", self.queries.moments, "moments = true"),
             ("lowercase", self.queries.lowercase, "lowercase = true"),
             ("neighbourhood", self.neighbours, "neighbours = 1 or more"),
-            ("probe", self.reads_weights, "weights = true"),
         ]
-        return {score: f"{setting} under [queries]" for score, present, setting in needs if not present}
+        lacking = {score: f"{setting} under [queries]" for score, present, setting in needs if not present}
+        return lacking | super().unsupported_scores
 
     @property
     def queries_per_record(self) -> int:
@@ -302,10 +310,15 @@ class DiffusionSpec(TextSpec):
         return super().revised({**changes, "asked": self.asked or self.score_names}, source)
 
 
-class TextClassifierSpec(TextSpec):
+class TextClassifierSpec(ProbedSpec):
     CALIBRATOR_INPUTS: ClassVar[tuple[str, ...]] = ("family", "features")
 
     task: Literal["text_classifier"]
+
+    def revised(self, changes: Mapping[str, Any], source: str) -> Self:
+        """What the models were asked stays as it was."""
+        asked = self.queries.model_dump() | {"weights": self.reads_weights}
+        return super().revised({**changes, "queries": asked}, source)
 
 
 class ImageSpec(Spec):

@@ -38,7 +38,7 @@ class Lookups:
 
 @dataclass(frozen=True)
 class Gradients:
-    """A position is a token that has a successor, so there are as many as tokens that have a predecessor."""
+    """An LM's position is a token that has a successor, so there are as many as tokens that have a predecessor."""
 
     layers: dict[str, Factors]
     tables: dict[str, Lookups]
@@ -55,10 +55,11 @@ def batches(rows: Sequence[Row]) -> Iterator[tuple[Row, ...]]:
     yield tuple(batch)
 
 
-def table_names(model: Model) -> tuple[str, str]:
-    """Of the input embeddings, and of the vocabulary head."""
+def table_names(model: Model) -> tuple[str, ...]:
+    """Of the input embeddings, and of the vocabulary head if there is one."""
     names = {module: name for name, module in model.named_modules()}
-    return names[model.get_input_embeddings()], names[model.get_output_embeddings()]
+    tables = model.get_input_embeddings(), model.get_output_embeddings()
+    return tuple(names[table] for table in tables if table is not None)
 
 
 @torch.no_grad()

@@ -15,7 +15,7 @@ from fourworld._shadows.models.loading import Model, load_causal_lm
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_adapter, of_model
-from fourworld._shadows.reader.gradients import batches
+from fourworld._shadows.reader.gradients import Passes, batches, dense_layers
 from fourworld._shadows.reader.reader import Parts, Reader, Solved, Whitened
 from fourworld._shadows.reader.sizing import Size, is_built_as
 from fourworld._shadows.reader.writing import written_by
@@ -40,7 +40,7 @@ def _half_of(row: Row) -> int:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     """Of one model. Its methods give (positions,), for the rows end to end."""
 
     model: Model
@@ -49,11 +49,19 @@ class _Reading:
     tuned: FineTune
     parts: Parts
 
+    def _reader(self, reference: Sequence[Row]) -> Reader:
+        adapters = self.tuned.adapters
+        downs = {name: adapters[name].down if name in adapters else None for name in self.parts.layers}
+        return Reader(self.base, Passes(self.base, downs), self.parts, reference)
+
+    def _positions(self, row: Row) -> int:
+        return len(row) - 1
+
     def at_base(self, reference: tuple[Row, ...], rows: Sequence[Row]) -> torch.Tensor:
         """The gradients serve the model and all its shadows, so each of those costs only a solve."""
 
         def start() -> tuple[Reader, dict[tuple[Row, ...], Whitened]]:
-            reader = Reader(self.base, self.parts, self.tuned, reference)
+            reader = self._reader(reference)
             reader.keep_reference()
             return reader, {}
 
@@ -79,7 +87,7 @@ class _Reading:
         changes = self.parts.changes(self.base, self.tuned)
 
         def solve() -> tuple[Reader, Solved]:
-            reader = Reader(self.base, self.parts, self.tuned, reference or self._written())
+            reader = self._reader(reference or self._written())
             return reader, reader.solve(changes)
 
         with anchored(self.base, self.tuned):
@@ -89,7 +97,7 @@ class _Reading:
     def crossed(self, reference: tuple[Row, ...], rows: Sequence[Row]) -> torch.Tensor:
         """Each row is read against the half of the reference that cannot hold it."""
         halves = np.array(list(map(_half_of, rows)))
-        half_of_position = torch.tensor(halves.repeat([len(row) - 1 for row in rows]), device=self.base.device)
+        half_of_position = torch.tensor(halves.repeat(list(map(self._positions, rows))), device=self.base.device)
         reading = torch.empty(len(half_of_position), device=self.base.device)
         for half in np.unique(halves).tolist():
             others = tuple(row for row in reference if _half_of(row) != half)
@@ -102,12 +110,26 @@ class _Reading:
         return written_by(self.model, Size.of(self.base).written_tokens, vocabulary)
 
 
-def _frozen(source: ModelSource, device: torch.device) -> Model:
-    _kept.clear()  # each reader holds the base that it was made for
-    return fuse_activations(load_causal_lm(source)).to(device).eval().requires_grad_(False)
+def frozen_base(source: ModelSource, device: torch.device, load: Callable[[], Model]) -> Model:
+    def make() -> Model:
+        _kept.clear()  # each reader holds the base that it was made for
+        return load().to(device).eval().requires_grad_(False)
+
+    return _last("base", (source.key, device), make)
 
 
-def _check_readable(tuned: FineTune, parts: Parts, name: str, base_name: str) -> None:
+def check_built_alike(source: ModelSource, base_source: ModelSource, name: str) -> None:
+    if not is_built_as(source, base_source):
+        raise InputError(f"{name}: is not built as {base_source.name} is, so its weights cannot be read. {REMEDY}")
+
+
+def checked(reading: torch.Tensor, name: str) -> torch.Tensor:
+    if not reading.isfinite().all() or not reading.any():
+        raise RunError(f"{name}: its weights read as zero, or as no number at all. {REMEDY}")
+    return reading
+
+
+def check_readable(tuned: FineTune, parts: Parts, name: str, base_name: str) -> None:
     if not tuned.weights:
         raise InputError(f"{name}: differs from {base_name} in no weight. {REMEDY}")
     if not (parts.layers or parts.tables):
@@ -125,25 +147,22 @@ def read_weights_of(
 ) -> Arrays:
     """The arrays that an observation gains. A shadow's `source` is its base."""
     name = f"A shadow of {source.name}" if asked.form else source.name
-    if not is_built_as(source, base_source):
-        raise InputError(f"{name}: is not built as {base_source.name} is, so its weights cannot be read. {REMEDY}")
-    base = _last("base", (base_source.key, model.device), lambda: _frozen(base_source, model.device))
+    check_built_alike(source, base_source, name)
+    base = frozen_base(base_source, model.device, lambda: fuse_activations(load_causal_lm(base_source)))
 
     if source.adapter and not asked.form:
         form, tuned = ADAPTER, of_adapter(model, base, source.adapter)
     else:
         form = asked.form or least_precision(model)
         tuned = of_model(model, base, form)
-    parts = Parts.of(base, tuned)
-    _check_readable(tuned, parts, name, base_source.name)
+    parts = Parts.of(base, tuned, dense_layers(base))
+    check_readable(tuned, parts, name, base_source.name)
 
-    of_this_model = _Reading(model, f"{model_key} as {form}", base, tuned, parts)
+    of_this_model = Reading(model, f"{model_key} as {form}", base, tuned, parts)
     if asked.crossed:
         reading = of_this_model.crossed(asked.reference, rows)
     elif asked.shared and asked.reference and not tuned.adapters:  # each model draws its own A matrices
         reading = of_this_model.at_base(asked.reference, rows)
     else:
         reading = of_this_model.at_anchor(asked.reference, rows)
-    if not reading.isfinite().all() or not reading.any():
-        raise RunError(f"{name}: its weights read as zero, or as no number at all. {REMEDY}")
-    return {"reading": reading.cpu().numpy(), "form": np.array([WEIGHT_FORMS.index(form)])}
+    return {"reading": checked(reading, name).cpu().numpy(), "form": np.array([WEIGHT_FORMS.index(form)])}

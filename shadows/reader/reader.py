@@ -1,4 +1,4 @@
-"""Reading fine-tunes of a causal LM, token by token."""
+"""Reading fine-tunes of a causal LM or a text classifier, token by token."""
 
 import math
 from collections import deque
@@ -12,7 +12,8 @@ from fourworld._shadows.models.loading import Model
 from fourworld._shadows.reader import blend
 from fourworld._shadows.reader.body import Body, Features, Matrices
 from fourworld._shadows.reader.changes import FineTune
-from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches, dense_layers, table_names
+from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches, table_names
+from fourworld._shadows.reader.margins import MarginPasses
 from fourworld._shadows.reader.sizing import WHITENING_TOKENS, chosen_adapters, chosen_layers, shapes_of
 from fourworld._shadows.reader.tables import EMBEDDINGS, HEAD, Table
 
@@ -27,10 +28,10 @@ class Parts:
     tables: tuple[str, ...]
 
     @classmethod
-    def of(cls, base: Model, tuned: FineTune) -> "Parts":
+    def of(cls, base: Model, tuned: FineTune, candidates: Sequence[str]) -> "Parts":
         """They follow from which weights changed, and not from how."""
         shapes = shapes_of(base)
-        changed = [name for name in dense_layers(base) if tuned.changed(name)]
+        changed = [name for name in candidates if tuned.changed(name)]
         adapted = {name: shapes[name] for name in changed if name in tuned.adapters}
         layers = chosen_adapters(adapted) or chosen_layers({name: shapes[name] for name in changed})
         return cls(tuple(layers), tuple(filter(tuned.changed, table_names(base))))
@@ -65,10 +66,8 @@ class Reader:
     """It takes gradients at `anchor`, which must have the same weights whenever rows are whitened."""
 
     @torch.no_grad()
-    def __init__(self, anchor: Model, parts: Parts, tuned: FineTune, reference: Sequence[Row]) -> None:
-        """Of `tuned`, only the adapters' A matrices are used."""
-        downs = {name: tuned.adapters[name].down if name in tuned.adapters else None for name in parts.layers}
-        self._passes = Passes(anchor, downs)
+    def __init__(self, anchor: Model, passes: Passes | MarginPasses, parts: Parts, reference: Sequence[Row]) -> None:
+        self._passes = passes
         held_out, solved_with = (map(self._passes.gradients, batches(rows)) for rows in _split(reference))
         held_out_batches = list(held_out)
 
@@ -76,12 +75,13 @@ class Reader:
         while sum(batch.positions for batch in first) < WHITENING_TOKENS and (batch := next(solved_with, None)):
             first.append(batch)
         self._body = Body([batch.layers for batch in first], held_out_batches[0].layers) if parts.layers else None
-        embeddings, head = table_names(anchor)
-        settings = {embeddings: EMBEDDINGS, head: HEAD}
+        names = table_names(anchor)
+        settings = dict(zip(names, (EMBEDDINGS, HEAD), strict=False))
         self._tables = {name: Table([batch.tables[name] for batch in first], settings[name]) for name in parts.tables}
 
-        is_tied = anchor.get_input_embeddings().weight is anchor.get_output_embeddings().weight
-        shares = {embeddings: blend.TIED_EMBEDDINGS if is_tied else blend.EMBEDDINGS, head: blend.HEAD}
+        head = anchor.get_output_embeddings()
+        is_tied = head is not None and head.weight is anchor.get_input_embeddings().weight
+        shares = dict(zip(names, (blend.TIED_EMBEDDINGS if is_tied else blend.EMBEDDINGS, blend.HEAD), strict=False))
         self._shares = [shares[name] for name in parts.tables] + ([blend.BODY] if self._body else [])
 
         self._held_out = list(map(self._whitened, held_out_batches))

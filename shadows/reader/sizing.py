@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import psutil
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 from transformers.pytorch_utils import Conv1D
 
 from fourworld._shadows.models.loading import Model, load_config
@@ -71,16 +71,17 @@ class Size:
     def of(cls, model: Model) -> "Size":
         shapes = shapes_of(model)
         read = [shapes[name] for name in chosen_layers(shapes)]
-        head = model.get_output_embeddings().weight
+        head, embeddings = model.get_output_embeddings(), model.get_input_embeddings().weight
+        head_weights = 0 if head is None else head.weight.numel()
         weights_read, width = sum(outputs * inputs for outputs, inputs in read), sum(map(sum, read))
-        forward_and_back = 4 * (head.numel() + sum(outputs * inputs for outputs, inputs in shapes.values()))
+        forward_and_back = 4 * (head_weights + sum(outputs * inputs for outputs, inputs in shapes.values()))
         whitening = sum(outputs**2 + inputs**2 for outputs, inputs in read)
         of_query = forward_and_back + whitening + 2 * weights_read
         return cls(
             parameters=model.num_parameters(),
             weights_read=weights_read,
             layer_bytes=torch.float32.itemsize * width,
-            table_bytes=torch.float32.itemsize * 4 * head.shape[1],  # with the copies that a solve makes
+            table_bytes=torch.float32.itemsize * 4 * embeddings.shape[1],  # with the copies that a solve makes
             operations_per_query_token=of_query,
             operations_per_reference_token=of_query + 2 * weights_read + 2 * BATCH_TOKENS * width,
         )
@@ -116,8 +117,9 @@ class Size:
 def _skeleton(source: ModelSource) -> Model:
     """Fetches no weights."""
     config = load_config(source.folder, source.trust.code)
+    kind = AutoModelForSequenceClassification if source.task == "text_classifier" else AutoModelForCausalLM
     with torch.device("meta"):
-        return AutoModelForCausalLM.from_config(config, trust_remote_code=source.trust.code)
+        return kind.from_config(config, trust_remote_code=source.trust.code)
 
 
 def size_of(base: ModelSource) -> Size:

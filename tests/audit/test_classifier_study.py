@@ -141,3 +141,12 @@ def test_a_task_without_a_study_is_refused(monkeypatch, cli, tmp_path):
     (tmp_path / "s.toml").write_text('task = "speech"')
     status, _, err = cli("study", tmp_path / "s.toml", "--out", tmp_path)
     assert status == 2 and "s.toml: the task 'speech' can be audited, but not studied" in err
+
+
+def test_a_text_classifiers_shadows_give_the_probe(tiny_base, labelled_file, tmp_path):
+    recipe = {"epochs": 1, "learning_rate": 1e-3, "batch_size": 8, "max_tokens": 16, "train_size": 32}
+    spec = {"task": "text_classifier", "base": tiny_base, "corpus": str(labelled_file), "recipe": recipe}
+    spec |= {"targets": 16, "population": 8, "blocks": {"calibration": 3, "evaluation": 2}}
+    spec |= {"scores": ["probe"], "calibrators": ["pooled"], "arms": [{"name": "edited", "source": "made-up"}]}
+    rows = fourworld.study(spec=spec, out=tmp_path, jobs=1).table()
+    assert min(row["low"] for row in rows if row["metric"] == "auc_standard") > 0.8

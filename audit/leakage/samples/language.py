@@ -7,6 +7,7 @@ from itertools import compress
 from fourworld._audit.leakage.attacks import choose_attacks
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample, counting
+from fourworld._audit.leakage.samples.weights import FORBIDDEN, LACKS_BASE, obstacle_to_reading, without_probe
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.text.texts import Texts
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
@@ -47,21 +48,13 @@ class _Reading:
 def _attacks(given: Given, task: str, lacking: Mapping[str, str]) -> list[str]:
     impossible = {}
     if given.outputs_only:
-        impossible["probe"] = "reads the weights, which --outputs-only forbids. Leave out one of the two."
+        impossible["probe"] = FORBIDDEN
     if given.base is None:
-        impossible |= dict.fromkeys(NEED_BASE, "compares the model with its base. Give --base.")
+        impossible |= dict.fromkeys(NEED_BASE, LACKS_BASE)
     scores = choose_attacks(task, given.scores, impossible | dict(lacking))
     if given.corpus is not None and not (given.recipe and set(LEARNED) & set(scores)):
         raise InputError("--corpus is for shadow transfer, which needs a diffusion LM, --base, --recipe and xgboost.")
     return scores
-
-
-def _obstacle_to_reading(model: ModelSource, base: ModelSource) -> str | None:
-    from fourworld._shadows.reader.sizing import is_built_as
-
-    if model.sha256 == base.sha256:
-        return "the model is its base"
-    return None if is_built_as(model, base) else "the model is not built as its base is"
 
 
 def _weight_query(rows: Sequence[Row], base: ModelSource) -> WeightQuery:
@@ -83,12 +76,9 @@ def from_files(given: Given, inputs: Inputs) -> Sample:
     if "corpus" in inputs.files:
         exhibits[-1] = exhibits[-1].model_copy(update={"role": "shadows' corpus"})
     notices = list(texts.notices)
-    if base and "probe" in scores and (obstacle := _obstacle_to_reading(model, base)):
-        message = f"The score probe cannot be given, since {obstacle}. Check --base."
-        if scores == ["probe"]:
-            raise InputError(message)
-        scores.remove("probe")
-        notices.append(Notice(kind="weights-not-read", message=message))
+    if base and "probe" in scores and (obstacle := obstacle_to_reading(model, base)):
+        scores, notice = without_probe(scores, obstacle)
+        notices.append(notice)
     reading = _Reading(texts.records, texts.tokenizer, model, base, exhibits, notices)
     probed_against = base if "probe" in scores else None
     sample = _sample(given, inputs, scores, reading, lambda asked: Job(model, asked, base=probed_against))

@@ -87,17 +87,17 @@ class LabelledTexts(LabelledModality[Tokens]):
             check_claim_lengths(by_role["claims"], files["claims"])
         labels = {role: labels_of(records, fields, files[role]) for role, records in by_role.items()}
         base = find_base(inputs.base, inputs.task, inputs.trust) if inputs.base else None
-        self._model = find_base(inputs.model, inputs.task, inputs.trust) if inputs.model else None
+        self.model = find_base(inputs.model, inputs.task, inputs.trust) if inputs.model else None
         if base:
             self.exhibits.append(model_exhibit("base model", base))
-        if self._model and base:
-            self.notices += check_pair(self._model, base)
-        start = base or self._model
+        if self.model and base:
+            self.notices += check_pair(self.model, base)
+        start = base or self.model
         assert start
         if "claims" in files:
             self.notices += typography_notices(retyped(by_role["claims"], by_role["corpus"]))
             self.notices += extraction_notices(files["claims"])
-        self.tokenizer, self._length = reading_tokenizer(self._model, start), self.recipes[0].max_tokens
+        self.tokenizer, self._length = reading_tokenizer(self.model, start), self.recipes[0].max_tokens
         self.classes = self._classes({label for label, _ in labels[self.main_role]})
         self.base = replace(for_tokenizer(start, self.tokenizer), classes=len(self.classes))
         check_fits(self.base, self._length, len(self.tokenizer.vocabulary()))
@@ -114,7 +114,7 @@ class LabelledTexts(LabelledModality[Tokens]):
 
     def _classes(self, given: set[str]) -> Classes:
         """In the model's own order, where it names them."""
-        names = _class_names(self._model) if self._model else ()
+        names = _class_names(self.model) if self.model else ()
         if {name.casefold() for name in given} <= {name.casefold() for name in names}:
             return Classes(names)
         return Classes.of(given, len(names) or self.recipes[0].classes, self.inputs.files[self.main_role])
@@ -154,8 +154,8 @@ class LabelledTexts(LabelledModality[Tokens]):
         return len(content) >= min(MIN_CLAIM_TOKENS, self._length)
 
     def audited(self, asked: QuerySet[Labelled[Tokens]], recipe: Recipe) -> tuple[Job, Exhibit]:
-        assert self._model
-        return _observing(self._model, asked), model_exhibit("audited model", self._model)
+        assert self.model
+        return _observing(self.model, asked), model_exhibit("audited model", self.model)
 
     def query_file(self, asked: QuerySet[Labelled[Tokens]]) -> LabelledTextQueries:
         return LabelledTextQueries(

@@ -138,8 +138,14 @@ class LabelledTextMaterial(Material[Example]):
         pairs = zip(self._variants.relatives(arm), labels, strict=True)
         return [tuple(Labelled(text, label) for text in texts) for texts, label in pairs]
 
+    def query_set(self, records: Iterable[Example]) -> QuerySet[Example]:
+        asked = QuerySet.of(records)
+        if not self.spec.reads_weights:
+            return asked
+        return replace(asked, weights=WeightQuery.for_classifier(example.content for example in self.background))
+
     def ask(self, records: Sequence[Example]) -> tuple[QuerySet[Example], list[Subject], list[Subject]]:
-        queries = QuerySet.of([*records, *self.population])
+        queries = self.query_set([*records, *self.population])
 
         def subject(record: Example) -> Subject:
             return Subject(query=queries.index[record], label=record.label, **self.modality.show(record.content))
