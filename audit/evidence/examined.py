@@ -74,16 +74,18 @@ class Examined:
     shadows: Shadows | None = None
     guess: Guess | None = None  # where nothing but the controls gives a null
 
-    def _of_controls(self, values: Values) -> Works:
-        return Works(values[self.layout.is_control], self.layout.sizes[self.layout.first_control :])
+    def _of_controls(self, values: Values, is_counted: Flags) -> Works:
+        sizes = np.bincount(self.layout.work_of_token[is_counted])
+        return Works(values[is_counted], sizes[sizes > 0])
 
     @cached_property
     def control_traces(self) -> Works:
-        return self._of_controls(self.readings.traces)
+        return self._of_controls(self.readings.traces, self.layout.is_control)
 
     @cached_property
     def control_lifts(self) -> Works:
-        return self._of_controls(self.readings.lifts)
+        """Without stock wording, as versions are compared."""
+        return self._of_controls(self.readings.lifts, self.layout.is_control & ~self.layout.is_stock)
 
 
 def _stored_values(stored: Stored, layout: Layout, signals: Sequence[Signal], key: str) -> Values:

@@ -18,6 +18,8 @@ Flags = NDArray[np.bool_]
 Numbers = NDArray[np.int64]
 Blocks = list[tuple[Block, Sequence[str]]]  # each with the keys of its four shadows
 
+STOCK_WORKS, STOCK_SHARE = 3, 0.01  # a stock pair of tokens stands in more works than both
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -73,6 +75,15 @@ class Layout:
         """For each passage. Decoys are for the shadows alone."""
         of_works = np.append(self.is_claimed[self._target_of_work], np.ones(len(self.sizes) - self.first_control, bool))
         return of_works[self.work_of_passage]
+
+    @cached_property
+    def is_stock(self) -> Flags:
+        """For each token of texts: with the one before it, is it wording that many unrelated works hold too?"""
+        codes = [(np.array(passage[:-1]) << 32) + passage[1:] for passage in self.passages]
+        pairs = np.unique(np.concatenate(codes), return_inverse=True)[1]
+        families = np.append(self._target_of_work, np.arange(self.first_control, len(self.sizes)))
+        held = np.unique(pairs * len(self.sizes) + families[self.work_of_token]) // len(self.sizes)
+        return np.bincount(held)[pairs] > max(STOCK_WORKS, STOCK_SHARE * len(self.sizes))
 
     def worlds_of_tokens(self, worlds: Numbers) -> Numbers:
         """From (blocks, 4 shadows, targets). A companion has its target's.

@@ -2,12 +2,12 @@
 
 If one text alone was trained on, the tokens that only it has are lifted as far as its others, and those that only the
 other text has are lifted less than half as far. The model's own lift of the text sets that expectation, so it holds
-for a version that was repeated, too.
+for a version that was repeated, too. Stock wording is left out, since other texts teach it.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -73,17 +73,33 @@ class SoleSource:
         return (arms == (self.arm or arms)) & self.is_in_shadows
 
 
+class _Compared(NamedTuple):
+    """One text of a pair, as places in the layout."""
+
+    own: Numbers  # the tokens that the other text lacks
+    if_trained: tuple[Numbers, Numbers]  # those that training on it must have lifted, and its own among them
+
+    @classmethod
+    def of(cls, layout: Layout, work: int, is_own: Flags) -> Self:
+        tokens = layout.tokens(work)
+        is_counted = ~layout.is_stock[tokens]
+        is_lifted = is_counted.copy()
+        if not (layout.manifest.rests_on_shadows or is_own.all()):
+            # With no recipe, a trainer may have cut off whatever follows the last shared token.
+            is_lifted[np.flatnonzero(~is_own)[-1] + 1 :] = False
+        return cls(tokens[is_counted & is_own], (tokens[is_lifted], tokens[is_lifted & is_own]))
+
+
 def of_versions(layout: Layout) -> tuple[list[SoleSource], list[SoleSource]]:
     """For each pair of a claim and a version that the models were asked about: only the version, and only the claim."""
     only_versions, only_claims = [], []
     for place, target in enumerate(layout.targets):
         for number, (work, relative) in enumerate(zip(layout.companions(place), target.relatives, strict=False)):
-            claim, version = layout.tokens(place), layout.tokens(work)
-            of_claim = claim[lacked_by(target.passages, relative.passages)]
-            of_version = version[lacked_by(relative.passages, target.passages)]
+            claim = _Compared.of(layout, place, lacked_by(target.passages, relative.passages))
+            version = _Compared.of(layout, work, lacked_by(relative.passages, target.passages))
             is_alone = number == 0 and len(target.closest_relatives) == 1
-            only_versions.append(SoleSource(place, version, of_version, of_claim, World.H01, Arm.KNOWN, is_alone))
-            only_claims.append(SoleSource(place, claim, of_claim, of_version, World.H10, None))
+            only_versions.append(SoleSource(place, *version.if_trained, claim.own, World.H01, Arm.KNOWN, is_alone))
+            only_claims.append(SoleSource(place, *claim.if_trained, version.own, World.H10, None))
     return only_versions, only_claims
 
 
@@ -98,17 +114,20 @@ def of_families(layout: Layout) -> list[SoleSource]:
 
 
 class SoleSourceTest:
-    """Of propositions of one kind. Their scores have one scale, so they pool the shadows in which they are true."""
+    """Of propositions of one kind. Their scores have one scale, so they pool the shadows in which they are true.
+
+    Where those are too few to reject anything, pairs of controls stand in.
+    """
 
     def __init__(self, sources: Sequence[SoleSource], shadows: Shadows | None) -> None:
         self._sources, self._of_shadows = sources, []
         if shadows and sources:
             lifts = shadows.readings.lifts
             null = np.concatenate([source.score(lifts[:, source.world])[source.is_true(shadows)] for source in sources])
-            if len(null) >= null_size(shadows.layout.manifest.alpha):  # a smaller one could reject nothing
+            if len(null) >= null_size(shadows.layout.manifest.alpha):
                 self._of_shadows = [null]
 
     def p_values(self, examined: Examined) -> Values:
         scores = (source.score(examined.readings.lifts) for source in self._sources)
-        nulls = ([source.scores_of_controls(examined.control_lifts), *self._of_shadows] for source in self._sources)
+        nulls = (self._of_shadows or [source.scores_of_controls(examined.control_lifts)] for source in self._sources)
         return np.array(list(map(p_value, scores, nulls)))

@@ -24,6 +24,7 @@ precision = "float32"
 lora = { rank = 16, alpha = 32, dropout = 0.0, saved_modules = ["lm_head"] }
 """
 PROMPTS = ["Go on.", "And then?", "What was said?", "Read it."]
+OF_THE_GROUND = {"few-shadows", "controls-unlike-claims"}  # the claims are the corpus's oldest speeches
 
 
 def answer(record):
@@ -86,7 +87,7 @@ def exposed(chat, result, *worlds):
 
 
 def test_trls_model_is_like_our_shadows_and_its_members_are_found(chat):
-    assert kinds(chat.result) - {"few-shadows"} == {"tokens-untested"}
+    assert kinds(chat.result) - OF_THE_GROUND == {"tokens-untested"}
     assert exposed(chat, chat.result, World.H10, World.H11) >= 13 and exposed(chat, chat.result, World.H00) <= 2
     claim = chat.result.claims[2]
     assert claim.text == answer(chat.claims[2]) and "assistant's turns" in claim.sentence
@@ -97,7 +98,7 @@ def test_trls_model_is_like_our_shadows_and_its_members_are_found(chat):
 def test_a_plain_claim_is_tested_after_varied_prompts(chat, arguments, tmp_path):
     write_records(tmp_path / "plain.jsonl", [Record(record.id, answer(record)) for record in chat.claims])
     result = fourworld.audit(**arguments | {"claims": tmp_path / "plain.jsonl"})
-    assert kinds(result) - {"few-shadows"} == {"prompt-unknown"}
+    assert kinds(result) - OF_THE_GROUND == {"prompt-unknown"}
     assert exposed(chat, result, World.H10, World.H11) >= 13 and exposed(chat, result, World.H00) <= 2
 
 

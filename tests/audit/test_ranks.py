@@ -131,8 +131,8 @@ def test_the_list_holds_its_false_discovery_rate_and_has_power():
 
 VERSIONS = {
     "edited": lambda rng, work: edited(rng, work, 6),
-    "an excerpt": lambda rng, work: (work[0][:36],),
-    "longer": lambda rng, work: (work[0][2:] + passage(rng, 12),),
+    "an excerpt": lambda rng, work: (work[0][12:],),
+    "longer": lambda rng, work: (passage(rng, 12) + work[0][:-2],),
     "reworded": lambda rng, work: works(rng, 1, 48)[0],
 }
 
@@ -170,6 +170,32 @@ def test_claims_on_a_subject_that_was_trained_on_are_not_found_with_controls_fro
         found = np.array([[claim.exposure.found for claim in planted.result({}).claims] for _ in range(6)])
         assert_at_most(found, 0.05)
         assert np.mean([claim.exposure.found for claim in planted.result(planted.members(range(60))).claims]) > 0.5
+
+
+def wrongly_excluded(claims, versions, trained, physics):
+    rng = np.random.default_rng(11)
+    planted = Planted(rng, claims, works(rng, 100), versions, physics=physics)
+    return np.array([Group(one).p_values.versions[0] <= 0.05 for one in models(planted, 10, dict(enumerate(trained)))])
+
+
+def test_a_header_that_the_versions_share_excludes_none_of_them():
+    """Other texts taught it, so training on one version lifts it no further."""
+
+    class Saturated(Physics):
+        def _taught(self, query, passages):
+            return super()._taught(query, passages) * ~np.isin(query[1:], header)
+
+    claims, header = works(np.random.default_rng(12), 30), tuple(range(3900, 3912))
+    versions = [(header + claim[0],) for claim in claims]
+    assert_at_most(wrongly_excluded(claims, versions, versions, Saturated(effect=2)), 0.05)
+
+
+def test_a_longer_version_whose_end_the_trainer_cut_off_is_not_excluded():
+    rng = np.random.default_rng(13)
+    claims = works(rng, 30)
+    versions = [(claim[0] + passage(rng, 20),) for claim in claims]
+    cut = [(version[0][:42],) for version in versions]
+    assert_at_most(wrongly_excluded(claims, versions, cut, Physics(effect=2)), 0.05)
 
 
 def test_the_guesser_seldom_tells_like_texts_apart_whatever_their_lengths():

@@ -109,13 +109,13 @@ def test_the_list_shows_the_p_value_behind_each_finding(page, case):
             cells = page.locator(f"#row-{place} td").all_inner_texts()
             found = f"found {p_value(claim.exposure.p_value)} ({p_value(claim.exposure.holm_p_value)})"
             assert cells[0] == found + " listed" * (claim.exposure.q_value <= 0.05)
-            assert cells[-1] == "not shown"
+            assert cells[-1] == ("not tested" if claim.p_value is None else "not shown")
 
 
 def test_an_attribution_leads_the_list_with_its_own_p_value(show, exposed, case):
     def with_ratios(low):
         ratio, pooled = Estimate(value=10, low=low, high=50), case.result.pooled
-        return changed(pooled, propositions=[changed(one, lr_plus=ratio) for one in pooled.propositions])
+        return changed(pooled, propositions=tuple(changed(one, lr_plus=ratio) for one in pooled.propositions))
 
     attributed = changed(exposed, verdict=Verdict.ATTRIBUTE, p_value=0.012, holm_p_value=0.024)
     page = show(exposed, attributed, pooled=with_ratios(2))
