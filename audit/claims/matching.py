@@ -16,7 +16,7 @@ from fourworld._shadows.observations import Arrays, QuerySet
 from fourworld._shadows.recipe import Training
 
 ROUNDS = 4
-RATES = {"adamw": (1e-7, 1e-4, 1e-2), "sgd": (1e-4, 0.1, 1.0)}  # by optimizer: the least, the first and the greatest
+RATES = {"adamw": (1e-7, 1e-4, 5e-2), "sgd": (1e-4, 0.1, 1.0)}  # by optimizer: the least, the first and the greatest
 FIRST_SLOPE, SLOPES = 0.5, (0.2, 1.5)  # of the log spread of the controls' scores, against the log learning rate
 MAX_STEP = np.log(5)
 CLOSE_ENOUGH = 0.02
@@ -62,8 +62,8 @@ def matched_recipes(
         return np.log(gains[:controls].std() + 1e-9)
 
     def trial_shadow(recipe: Training) -> Job:
-        seed = int(generator(plan.seed, "probe").integers(2**31))
-        drawn = tuple(plan.draw_background(recipe.train_size, "probe background"))
+        seed = int(generator(plan.seed, "matching").integers(2**31))
+        drawn = tuple(plan.draw_background(recipe.train_size, "matching background"))
         return Job(
             source, asked, recipe, plan.lay_out(Shadow(drawn[: recipe.room], seed, drawn[recipe.room :]), recipe)
         )
