@@ -7,6 +7,8 @@ import pytest
 import fourworld
 from fourworld import InputError
 from fourworld._audit.leakage import parts
+from fourworld._audit.leakage.request import LeakageRequest
+from fourworld._audit.leakage.workflow import plan_leakage
 from fourworld._families.labelled import Labelled
 from fourworld._shadows.design import Shadow
 from fourworld._shadows.models.source import find_base
@@ -46,6 +48,11 @@ def test_the_probe_is_a_default_and_knows_nothing_of_the_sides(given, tmp_path, 
     again = fourworld.leakage(**swapped, scores=["probe"], show_text=True, out=tmp_path / "second")
     assert probes(again) == pytest.approx(probes(result), abs=0.02)
     assert cli("verify", tmp_path / "second")[0] == 0
+
+
+def test_a_dry_run_counts_the_probe(given, tmp_path):
+    preview = plan_leakage(LeakageRequest(**given, scores=["probe"], out=tmp_path))
+    assert "Attacks: probe." in preview.notes and preview.seconds > 0
 
 
 @pytest.mark.parametrize(
