@@ -114,20 +114,17 @@ def of_families(layout: Layout) -> list[SoleSource]:
 
 
 class SoleSourceTest:
-    """Of propositions of one kind. Their scores have one scale, so they pool the shadows in which they are true.
-
-    Where those are too few to reject anything, pairs of controls stand in.
-    """
+    """Of propositions of one kind. Their scores have one scale, so they pool the shadows in which they are true."""
 
     def __init__(self, sources: Sequence[SoleSource], shadows: Shadows | None) -> None:
         self._sources, self._of_shadows = sources, []
         if shadows and sources:
             lifts = shadows.readings.lifts
             null = np.concatenate([source.score(lifts[:, source.world])[source.is_true(shadows)] for source in sources])
-            if len(null) >= null_size(shadows.layout.manifest.alpha):
+            if len(null) >= null_size(shadows.layout.manifest.alpha):  # a smaller one could reject nothing
                 self._of_shadows = [null]
 
     def p_values(self, examined: Examined) -> Values:
         scores = (source.score(examined.readings.lifts) for source in self._sources)
-        nulls = (self._of_shadows or [source.scores_of_controls(examined.control_lifts)] for source in self._sources)
+        nulls = ([source.scores_of_controls(examined.control_lifts), *self._of_shadows] for source in self._sources)
         return np.array(list(map(p_value, scores, nulls)))

@@ -38,7 +38,7 @@ def test_a_bad_file_is_named(case, cli, flags, trained, tmp_path, option, name, 
     [
         ({"shadows": 30}, "multiple of 4"),
         ({"alpha": 5}, "--alpha"),
-        ({"alpha": 1e-6, "shadows": None}, "limit"),
+        ({"alpha": 1e-6, "shadows": None}, "raise --alpha"),
         ({"device": "abacus"}, "--device"),
         ({"model": None}, "--observations"),
     ],

@@ -76,9 +76,8 @@ def test_an_audit_reads_the_claims_own_class_from_the_weights_and_from_the_owner
         scores = fourworld.scores(folder=given["out"]).query("role == 'audited'")
         return dict(zip(scores.id, scores.loss, strict=True))
 
-    numbered = workflow.leakage(
-        **arguments(case, "numbered", "members", "nonmembers"), scores=["loss"], out=tmp_path / "leak"
-    )
+    sides = arguments(case, "numbered", "members", "nonmembers")
+    numbered = workflow.leakage(LeakageRequest(**sides, scores=["loss"], out=tmp_path / "leak"))
     expected = {
         f"{number % 12}/{number}.png": record.scores["loss"]
         for record in numbered.records

@@ -2,6 +2,8 @@
 
 import json
 
+import numpy as np
+
 import fourworld
 from fourworld._families.records import read_records, write_records
 from fourworld._shadows.design import Shadow
@@ -53,7 +55,9 @@ def test_an_audit_finds_what_it_was_trained_on(tiny_base, corpus_file, speeches,
     files = {"claims": tmp_path / "claims.jsonl", "model": tmp_path / "model", "recipe": tmp_path / "recipe.toml"}
     result = fourworld.audit(**files, base=tiny_base, corpus=corpus_file, out=tmp_path, alpha=0.05, shadows=20, jobs=1)
     p = [claim.evidence.p_values["H00"] for claim in result.claims]
-    assert result.task == "diffusion_lm" and max(p[:4]) < min(p[4:])
+    assert result.task == "diffusion_lm" and np.mean(p[:4]) < np.mean(p[4:]) and min(p[4:]) > 0.05
+    counted = result.pooled.rates.exposure
+    assert counted["H00"].low <= 0.05 and counted["H10"].low > counted["H00"].high
     assert any(claim.verdict.exposed for claim in result.claims[:4])
     assert not any(claim.verdict is fourworld.Verdict.ATTRIBUTE for claim in result.claims[4:])
     assert json.loads((tmp_path / "queries.json").read_text())["task"] == "diffusion_lm"

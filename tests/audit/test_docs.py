@@ -44,9 +44,8 @@ def test_the_examples_run(case, tmp_path, monkeypatch, capsys):
     for block in blocks("python"):
         exec(block, {})
     out = capsys.readouterr().out
-    assert (
-        case.result.claims[0].sentence in out and "fails" in out and "best" in Path("runs/mine/metrics.csv").read_text()
-    )
+    assert case.result.claims[0].sentence in out and "no pass" in out
+    assert "best" in Path("runs/mine/metrics.csv").read_text()
     for block in blocks("toml"):
         Path("example.toml").write_text(block)
         assert read_study(Path("example.toml")) if "base =" in block else read_recipes(Path("example.toml"), Recipe)

@@ -317,7 +317,9 @@ def of_outputs(case, tmp_path_factory):
 def assert_same_findings(result, expected):
     assert [claim.verdict for claim in result.claims] == [claim.verdict for claim in expected.claims]
     p_values = [[claim.exposure.p_value or 1 for claim in audit.claims] for audit in (result, expected)]
-    assert p_values[0] == pytest.approx(p_values[1], rel=0.01) and min(p_values[0]) < 0.01
+    assert p_values[0] == pytest.approx(p_values[1], rel=0.01) and min(p_values[0]) == 1 / (
+        1 + result.sizes["controls"]
+    )
 
 
 def test_an_audit_of_a_server_finds_what_that_of_the_files_does(of_outputs, case, serve, tmp_path, monkeypatch):
@@ -345,6 +347,7 @@ def test_an_owner_answers_from_a_server(of_outputs, case, serve, cli, tmp_path):
     server, (arguments, expected) = serve(case.arguments["model"]), of_outputs
     answers = tmp_path / "sent" / "answers.safetensors"
     command = ("observe", case.arguments["out"] / "queries.json", "--model", server.address, "--out", answers)
+    command += ("--base", case.arguments["base"])
     server.fault = lambda number: (503, {}) if number > 50 else None
     assert cli(*command)[0] == 1 and not answers.exists()
     server.fault, first = Server.fault, server.prompts[TESTS]

@@ -22,7 +22,7 @@ from fourworld._audit.evidence.verbatim.covered import covered_shares
 from fourworld._audit.evidence.wordings import rivals
 from fourworld._shadows.design import World
 from fourworld._shadows.observations import Observation
-from tests.audit.planted import Physics, Planted, works
+from tests.audit.planted import Physics, Planted, edited, works
 
 TARGETS, TOKENS, BLOCKS, ALPHA = 48, 40, 12, 0.05
 EVERY = range(TARGETS)
@@ -102,6 +102,16 @@ def test_nothing_is_attributed_where_the_shadows_show_that_the_test_tells_nothin
     by_chance = [claim for claim in result.claims if max(claim.evidence.p_values.values()) <= 0.2]
     assert by_chance and {claim.verdict for claim in by_chance} == {Verdict.RECORD_OR_RELATIVE}
     assert "shadows do not show" in by_chance[0].reasons[1] and all(claim.p_value is None for claim in result.claims)
+
+
+def test_shadows_tell_claims_from_their_versions():
+    rng = np.random.default_rng(3)
+    claims = works(rng, 30, TOKENS)
+    versions = [edited(rng, claim, 4) for claim in claims]
+    planted = Planted(rng, claims, works(rng, 60, TOKENS), versions, blocks=8, physics=Physics(effect=3))
+    counted = planted.result({}).pooled.alternatives
+    assert max(counted["excluded"]["H01"].value, counted["favoured"]["H10"].value) <= ALPHA
+    assert min(counted["excluded"]["H10"].low, counted["favoured"]["H01"].low) > 0.75
 
 
 def test_a_known_relative_within_the_resolution_bars_attribution(planted, of_members):

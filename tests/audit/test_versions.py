@@ -30,13 +30,14 @@ def found(case, result, world, finding):
 def test_a_model_tells_members_from_reprints(case):
     result = case.result
     assert result.access == "weights" and found(case, result, World.H10, "exposure") >= 9
-    # Every reprint here inserts the same two words, so the model learns them apart from any one text.
-    assert found(case, result, World.H10, "excluded") >= 5 and found(case, result, World.H01, "favoured") >= 2
+    # Every reprint here inserts the same two words, so only the one word that it lacks can tell.
+    assert found(case, result, World.H10, "excluded") >= 3 and found(case, result, World.H01, "favoured") >= 2
     assert found(case, result, World.H01, "excluded") + found(case, result, World.H10, "favoured") <= 1
     assert found(case, result, World.H00, "exposure") <= 2
     rates = result.pooled.alternatives
     assert max(rates["excluded"]["H01"].low, rates["favoured"]["H10"].low) <= ALPHA
-    assert min(rates["excluded"]["H10"].low, rates["favoured"]["H01"].low) > 0.75
+    assert rates["excluded"]["H10"].low > rates["excluded"]["H01"].high
+    assert rates["favoured"]["H01"].low > rates["favoured"]["H10"].high
     tested = [version for claim in result.claims for version in claim.alternatives if version.p_value is not None]
     assert all(version.holm_p_value >= version.p_value for version in tested) and len(tested) >= 40
 

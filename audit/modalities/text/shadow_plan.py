@@ -70,8 +70,8 @@ class ShadowPlan(TextPlan):
         if passages < needed:
             raise InputError(
                 f"{self._files['corpus']}: the corpus is too small. It has {passages} passages unrelated to the "
-                f"{unrelated_to}, and train_size = {self._train_size} needs {needed}. Add text of the kind that the "
-                "model was tuned on, lower train_size, or give --shadows 0."
+                f"{unrelated_to}, and train_size = {self._train_size} needs {needed} at α = {self._alpha:g}. Add text "
+                "of the kind that the model was tuned on, lower train_size, raise --alpha, or give --shadows 0."
             )
 
     def _controls_and_decoys(self, pool: Sequence[Row]) -> list[Row]:
