@@ -317,7 +317,8 @@ def of_outputs(case, tmp_path_factory):
 def assert_same_findings(result, expected):
     assert [claim.verdict for claim in result.claims] == [claim.verdict for claim in expected.claims]
     p_values = [[claim.exposure.p_value or 1 for claim in audit.claims] for audit in (result, expected)]
-    assert p_values[0] == pytest.approx(p_values[1], rel=0.01) and min(p_values[0]) == 1 / (
+    assert p_values[0] == pytest.approx(p_values[1], rel=0.01)
+    assert min(p_values[0]) == 1 / (
         1 + result.sizes["controls"]
     )
 
