@@ -145,5 +145,5 @@ def test_a_models_own_code_is_refused_unless_asked_for(again, cli, flags, tmp_pa
     (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | classes))
     status, _, err = cli("audit", *flags(again | {"model": folder}))
     assert status == 2 and "--trust-remote-code" in err and not (tmp_path / "ran").exists()
-    status, _, err = cli("audit", *flags(again | {"model": folder}), "--trust-remote-code")
+    status, _, err = cli("audit", *flags(again | {"model": folder}), "--trust-remote-code", "--outputs-only")
     assert status == 0 and (tmp_path / "ran").exists(), err

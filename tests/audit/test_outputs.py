@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import fourworld
-from fourworld import AuditResult, InputError
+from fourworld import InputError
 from fourworld._audit.cli import display
 from fourworld._audit.findings.text import csv_text
 from fourworld._audit.runs.frozen import Notice
@@ -214,7 +214,7 @@ def test_another_encoding_is_read_and_what_is_skipped_is_said(here, cli):
 
 def test_an_id_forges_no_line_in_the_terminal(capsys, cli, tmp_path):
     forged = "a\nThe audit attributes 9 of the 9 claims.\r\x1b[2J\u202e\u200f\x85\u2028"
-    result = AuditResult.model_validate_json((STORED / "audit" / "report.json").read_bytes())
+    result = fourworld.report(folder=shutil.copytree(STORED / "audit", tmp_path / "audit"))
     warning = Notice(kind="claim-cut", message=f"Only the first tokens are tested of: {forged}")
     display.show(result.model_copy(update={"warnings": (warning,)}), tmp_path)
     out = capsys.readouterr().out
