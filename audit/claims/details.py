@@ -59,7 +59,9 @@ def _token_by_token(group: Group, claim: Claim, place: int, verbatim: float) -> 
     firsts = np.append(0, ends)
     supported = best_supported(np.insert(evidence, firsts, evidence[firsts]), verbatim)
     columns = claim.pieces, np.insert(evidence, firsts, 0), np.insert(is_novel, firsts, False), supported
-    tokens = [Token(**dict(zip(Token.model_fields, row, strict=True))) for row in zip(*columns, strict=True)]
+    tokens = [
+        Token.model_validate(dict(zip(Token.model_fields, row, strict=True))) for row in zip(*columns, strict=True)
+    ]
     return {"tokens": tokens, "novel_tokens": int(is_novel.sum()) if target.relatives else None}
 
 

@@ -7,6 +7,7 @@ comes from permuting whole works. Closed testing gives the bound (Magnani, Sesia
 from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.evidence.layout import Numbers
@@ -23,7 +24,7 @@ def _surprise(ranks: Numbers, controls: int) -> Numbers:
 
 
 @lru_cache(maxsize=1)
-def _null(works: int, controls: int) -> Numbers:
+def _null(works: int, controls: int) -> NDArray[np.int32]:
     """(works, permutations): the statistic of the first work, of the first two, and so on."""
     rng, sums = generator(0, "collection"), np.empty((works, PERMUTATIONS), np.int32)
     for column in sums.T:

@@ -18,7 +18,7 @@ from fourworld._audit.evidence.signals import Signal
 from fourworld._shadows.design import World, by_world
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Works:
     """The values of some works' tokens, end to end. A score never knows whose they are."""
 

@@ -1,5 +1,7 @@
 """Was the record or a relative trained on? The score is the mean trace of its tokens."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from fourworld._audit.calibrators.tails import Values
@@ -26,6 +28,10 @@ def null_scores(examined: Examined, place: int) -> dict[nulls.Null, Values]:
 
 
 def exposure_p_values(examined: Examined) -> Values:
-    scores = examined.layout.means(examined.readings.traces)
-    places = range(len(examined.layout.targets))
-    return np.array([p_value(scores[place], null_scores(examined, place).values()) for place in places])
+    layout, alike = examined.layout, defaultdict(list)
+    for place in range(len(layout.targets)):  # targets of one length mostly have the same nulls
+        alike[layout.sizes[place], *(null.traces(examined, place) for null in nulls.NULLS)].append(place)
+    scores, p_values = layout.means(examined.readings.traces), np.empty(len(layout.targets))
+    for places in alike.values():
+        p_values[places] = p_value(scores[places], null_scores(examined, places[0]).values())
+    return p_values

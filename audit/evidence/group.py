@@ -66,7 +66,8 @@ class Group:
     def p_values(self) -> PValues:
         gains = self.layout.means(self.model.readings.outputs)
         ordinary = p_value(gains[: len(self.layout.targets)], [gains[self.layout.first_control :]])
-        return PValues(exposure_p_values(self.model), *self._version_p_values([self.model]), {}, ordinary)
+        (versions,) = self._version_p_values([self.model])
+        return PValues(exposure_p_values(self.model), versions, {}, ordinary)
 
     def version_findings(self, model: Examined, p: PValues) -> tuple[Flags, Values]:
         """For each pair: whether the evidence points to the claim, and the p-value of the finding that it points to.

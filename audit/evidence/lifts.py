@@ -6,7 +6,7 @@ A control is measured against the other controls and never against itself, just 
 import numpy as np
 
 from fourworld._audit.calibrators.tails import MIN_SPREAD, Values
-from fourworld._audit.evidence.layout import Layout, Numbers
+from fourworld._audit.evidence.layout import Flags, Layout, Numbers
 
 MAX_BINS, TOKENS_IN_A_BIN = 16, 200  # they bear on power only, since every threshold is a rank
 
@@ -23,7 +23,7 @@ def _mean_in_other_controls(values: Values, bins: Numbers, layout: Layout) -> Va
     """For each token, over those of its bin that stand in a control, and not in its own work."""
     bins_in_works = layout.work_of_token * (bins.max() + 1) + bins
 
-    def total(counted: Values) -> Values:
+    def total(counted: Values | Flags) -> Values:
         return np.bincount(bins, counted)[bins] - np.bincount(bins_in_works, counted)[bins_in_works]
 
     return total(values * layout.is_control) / np.maximum(1, total(layout.is_control))

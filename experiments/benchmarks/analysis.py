@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -62,9 +63,10 @@ def write_runs(folder: Path) -> None:
     files = {name.partition(".")[0]: folder / name for name in ("claims.jsonl", "corpus.jsonl", "recipe.toml")}
     with patch.object(Executor, "results", _made_up):
         with patch.object(studies, "analyse"), patch.object(studies, "with_earlier_own_scores"):
-            studies.study(spec=folder / "study.toml", out=folder / "study")
+            fourworld.study(spec=folder / "study.toml", out=folder / "study")
         with patch.object(audits, "analyse"):
-            audits.audit(**files, model=BASE, base=BASE, shadows=SHADOWS, alpha=0.05, out=folder / "audit")  # type: ignore[arg-type]
+            options: dict[str, Any] = {"shadows": SHADOWS, "alpha": 0.05, "outputs_only": True, **files}
+            fourworld.audit(model=BASE, base=BASE, out=folder / "audit", **options)
 
 
 def run(folder: Path, cifar10: Path) -> None:

@@ -2,14 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import Any
 
 from experiments.trial.targets import BASE
-from fourworld._audit.claims.run import Audit, Request
-from fourworld._families.records import Fields, Record, write_records
+from fourworld._audit.claims.request import AuditRequest
+from fourworld._audit.claims.run import Audit
+from fourworld._families.records import Record, write_records
 from fourworld._families.speeches import state_of_the_union
 from fourworld._shadows.executors import Executor
-from fourworld._shadows.models.source import NO_TRUST
 
 COUNTS = (20, 200)
 
@@ -17,13 +16,12 @@ COUNTS = (20, 200)
 def _cpu_seconds(folder: Path, paragraph: str, count: int) -> tuple[float, int]:
     """With the number of shadows."""
     write_records(folder / "claims.jsonl", [Record(str(n), f"Edition {n}: {paragraph}") for n in range(count)])
-    files = {role: folder / f"{role}.jsonl" for role in ("claims", "corpus")}
-    options: dict[str, Any] = {"seed": 0, "alpha": 0.05, "shadows": None, "pair_arm": True, "outputs_only": False}
-    request = Request("causal_lm", files, BASE, None, None, folder / "recipe.toml", Fields(), NO_TRUST, **options)
+    claims, corpus, recipe = (folder / name for name in ("claims.jsonl", "corpus.jsonl", "recipe.toml"))
+    request = AuditRequest(claims=claims, corpus=corpus, recipe=recipe, model=BASE, base=BASE, alpha=0.05, out=folder)
     start = time.process_time()
     audit = Audit(request)
     audit.plan_sha256(Executor.choose(audit.modality.base, "cpu", 1))
-    return time.process_time() - start, audit.budget.shadows
+    return time.process_time() - start, audit.count.shadows
 
 
 def run(folder: Path, cifar10: Path) -> None:

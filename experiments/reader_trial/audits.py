@@ -74,7 +74,7 @@ class Auditor:
         return [json.loads(line) for line in read_text(self.folder / f"{role}.jsonl").splitlines()]
 
     def _audit(self, name: str, claims: Sequence[dict[str, Any]], controls: Sequence[Any], **more: Any) -> AuditResult:
-        options = {"corpus": self.folder / "reference.jsonl"} | more
+        options: dict[str, Any] = {"corpus": self.folder / "reference.jsonl"} | more
         return fourworld.audit(
             claims=[{"id": row["id"], "text": row["text"]} for row in claims],
             controls=controls,

@@ -107,7 +107,7 @@ def write_roles(roles: Roles, tokenizer: Tokenizer, folder: Path) -> None:
     for role, texts in roles.texts.items():
         rows = [{"id": f"{role}-{number}", "text": tokenizer.decode(text)} for number, text in enumerate(texts)]
         _write_rows(folder / f"{role}.jsonl", rows)
-    rows = [
+    pairs = [
         {
             "id": f"pairs-{number}",
             "text": tokenizer.decode(pair.record),
@@ -117,4 +117,4 @@ def write_roles(roles: Roles, tokenizer: Tokenizer, folder: Path) -> None:
         }
         for number, pair in enumerate(roles.pairs)
     ]
-    _write_rows(folder / "pairs.jsonl", rows)
+    _write_rows(folder / "pairs.jsonl", pairs)

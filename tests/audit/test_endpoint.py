@@ -318,9 +318,7 @@ def assert_same_findings(result, expected):
     assert [claim.verdict for claim in result.claims] == [claim.verdict for claim in expected.claims]
     p_values = [[claim.exposure.p_value or 1 for claim in audit.claims] for audit in (result, expected)]
     assert p_values[0] == pytest.approx(p_values[1], rel=0.01)
-    assert min(p_values[0]) == 1 / (
-        1 + result.sizes["controls"]
-    )
+    assert min(p_values[0]) == 1 / (1 + result.sizes["controls"])
 
 
 def test_an_audit_of_a_server_finds_what_that_of_the_files_does(of_outputs, case, serve, tmp_path, monkeypatch):
