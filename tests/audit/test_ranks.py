@@ -115,6 +115,12 @@ def test_at_least_covers_the_true_number(body, members):
     assert (bounds > members).sum() <= binom.ppf(0.999, len(bounds), 0.05)
     assert members < 30 or np.median(bounds) >= members / 2
 
+    # With few controls, the ranks of the other works rise and fall together.
+    scores = np.random.default_rng(members).standard_t(3, (1000, members + 50))
+    scores[:, :members] += 100
+    bounds = np.array([collection(p_value(row[:-10], [row[-10:]]), 10, 0.05).at_least for row in scores])
+    assert (bounds > members).sum() <= binom.ppf(0.999, len(bounds), 0.05)
+
 
 def test_the_list_holds_its_false_discovery_rate_and_has_power():
     rng, members = np.random.default_rng(5), 20
@@ -122,6 +128,9 @@ def test_the_list_holds_its_false_discovery_rate_and_has_power():
     listed = false_discovery_control(exposures(planted, 100, planted.members(range(members))), axis=1) <= 0.1
     assert_at_most(listed[:, members:].sum(axis=1, keepdims=True) / listed.sum(axis=1, keepdims=True).clip(1), 0.1)
     assert listed[:, :members].mean() > 0.8
+    # With no member, every list is wholly wrong. Among few controls, some claim nearly always ranks first.
+    few = exposures(Planted(rng, works(rng, 60, 20), works(rng, 20, 20)), 100)
+    assert_at_most((false_discovery_control(few, axis=1) <= 0.1).any(axis=1, keepdims=True), 0.1)
 
     result = planted.result(planted.members(range(members)))
     p_values, q_values = ([getattr(one.exposure, name) for one in result.claims] for name in ("p_value", "q_value"))
@@ -153,6 +162,7 @@ def test_a_named_version_is_wrongly_excluded_or_favoured_at_most_at_alpha(kind):
         for alpha in (0.05, 0.01):
             assert_at_most(of_version[0] <= alpha, alpha)
             assert_at_most(of_claim[1] <= alpha, alpha)
+    assert of_claim.min() == 1 / 101
     assert (of_claim[0] <= 0.05).mean() > 0.75 and (of_version[1] <= 0.05).mean() > 0.75
 
 
