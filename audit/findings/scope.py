@@ -52,7 +52,7 @@ OF_IMAGE_CLASSIFIERS = (
 OF_TABLE_CLASSIFIERS = (
     "A relative that differs only in columns, or by amounts, to which the model is blind. A tree reads a whole "
     "range of values alike.",
-    "The error on real tables is unknown. On six synthetic ones at α = 5%, release 0.1.0 found a trace in "
+    "The error on real tables is unknown. On six synthetic ones at α = 5%, a trace was found in "
     f"{_TABLE_ERROR} rows that were not trained on.",
     "Whatever was fitted or chosen outside the estimator, such as a scaler, the columns or the parameters.",
 )
