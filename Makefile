@@ -82,8 +82,8 @@ trial-smollm2: $(READY)
 		--conditions b --shadows 16
 
 reader-trial: $(READY)
-	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --outsiders 400 --controls 399
-	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --outsiders 400 --controls 399 --base distilgpt2
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)

@@ -16,8 +16,9 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--lora", action="store_true")
     parser.add_argument("--least-tokens", type=int, default=RECORD_TOKENS, help="of a record")
     parser.add_argument("--seed", type=int, default=1, help=f"tune only on {DEVELOPMENT_SEED}")
-    parser.add_argument("--outsiders", type=int, default=1000, help="untrained claims")
-    parser.add_argument("--controls", type=int, default=499)
+    parser.add_argument("--outsiders", type=int, default=400, help="untrained claims")
+    parser.add_argument("--controls", type=int, default=399)
+    parser.add_argument("--corpus-records", type=int, help="that the auditor has; by default, all that are left")
     parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
     parser.add_argument("--out", type=Path, default=Path("runs/reader"), help="keeps the models and audits")
     parser.add_argument("--results", type=Path, default=RESULTS, help="where the figures of a test seed go")
@@ -29,7 +30,7 @@ def main() -> None:
     owner = Owner(
         arguments.base, arguments.corpus, arguments.size, arguments.seed, arguments.lora, arguments.least_tokens
     )
-    auditor = Auditor(train(owner, arguments.out), arguments.outsiders, arguments.controls)
+    auditor = Auditor(train(owner, arguments.out), arguments.outsiders, arguments.controls, arguments.corpus_records)
     results = (arguments.out if owner.seed == DEVELOPMENT_SEED else arguments.results) / "trial_reader.csv"
     for condition in arguments.conditions:
         name = f"{owner.name} {condition}"

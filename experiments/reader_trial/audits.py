@@ -69,12 +69,13 @@ class Auditor:
     folder: Path  # that `owner.train` made
     outsiders: int
     controls: int
+    corpus: int | None  # records, or all
 
     def _rows(self, role: str) -> list[dict[str, Any]]:
         return [json.loads(line) for line in read_text(self.folder / f"{role}.jsonl").splitlines()]
 
     def _audit(self, name: str, claims: Sequence[dict[str, Any]], controls: Sequence[Any], **more: Any) -> AuditResult:
-        options: dict[str, Any] = {"corpus": self.folder / "reference.jsonl"} | more
+        options: dict[str, Any] = {"corpus": self._rows("reference")[: self.corpus]} | more
         return fourworld.audit(
             claims=[{"id": row["id"], "text": row["text"]} for row in claims],
             controls=controls,
