@@ -84,6 +84,8 @@ trial-smollm2: $(READY)
 reader-trial: $(READY)
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2 --lora --size 2000 \
+		--outsiders 240 --controls 199 --corpus-records 1000 --conditions exposure
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)

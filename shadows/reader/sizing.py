@@ -58,7 +58,7 @@ def chosen_adapters(shapes: Shapes) -> list[str]:
 
 @dataclass(frozen=True)
 class Size:
-    """Of the reading of a full fine-tune. An adapter's takes up to a third more time."""
+    """Of the reading of a full fine-tune. An adapter's reads more layers, and so takes more time and memory."""
 
     parameters: int
     weights_read: int  # in linear layers
