@@ -131,7 +131,8 @@ def test_leakage_and_a_study_read_conversations_in_their_template(chat, tmp_path
         out=tmp_path / "leakage",
     )
     assert result.attacks[0].all_records.auc.value > 0.9
-    study = {"base": chat.arguments["base"], "corpus": str(chat.arguments["corpus"]), "targets": 8, "min_tokens": 16}
+    corpus = write_rows(tmp_path / "corpus.jsonl", chat.rows[:200] + chat.rows[-40:])
+    study = {"base": chat.arguments["base"], "corpus": str(corpus), "targets": 8, "min_tokens": 16}
     head = "".join(f"{key} = {json.dumps(value)}\n" for key, value in study.items())
     head += 'scores = ["loss", "lowercase"]\ncalibrators = ["pooled"]\nblocks = { calibration = 3, evaluation = 2 }\n'
     (tmp_path / "study.toml").write_text(

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld._audit.calibrators.learned import Learner, folds, out_of_fold
-from fourworld._audit.leakage import parts, request, workflow
+from fourworld._audit.leakage import parts, workflow
 from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.sides import Sides
 from fourworld._audit.metrics.bootstrap import Resamples
@@ -209,7 +209,7 @@ def test_a_diffusion_lms_parts_join_to_its_whole_observation(tiny_base, monkeypa
 
 
 def test_records_past_the_limit_are_refused_before_the_model_is_opened_or_are_sampled(leaky, tmp_path, monkeypatch):
-    monkeypatch.setattr(request, "MAX_RECORDS", 100)
+    monkeypatch.setattr("fourworld._audit.leakage.given.MAX_RECORDS", 100)
     arguments = leaky.arguments | {"out": tmp_path / "out", "scores": ["loss"]}
     with pytest.raises(fourworld.InputError, match=r"others\.csv: takes .* past the limit of 100"):
         fourworld.leakage(**arguments | {"model": tmp_path})
