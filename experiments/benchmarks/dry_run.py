@@ -54,7 +54,8 @@ def run(folder: Path, cifar10: Path) -> None:
     write_records(folder / "corpus.jsonl", records[-2000:])
     write_text(folder / "recipe.toml", RECIPE)
     files = {name.partition(".")[0]: folder / name for name in ("claims.jsonl", "corpus.jsonl", "recipe.toml")}
-    _compare("audit", files | {"model": BASE, "base": BASE, "shadows": 16, "out": folder / "audit"}, {})
+    options = {"model": BASE, "base": BASE, "shadows": 16, "outputs_only": True, "out": folder / "audit"}
+    _compare("audit", files | options, {})
     write_text(folder / "recipe.toml", LARGER_RECIPE)
     _time_on_a_larger_model(files, folder / "larger")
     if cifar10.exists():

@@ -229,6 +229,7 @@ def test_verify_and_report_need_only_the_folder(disclosed, tmp_path):
         (folder / name).write_bytes((folder / name).read_bytes().replace(old, new, 1))
         with pytest.raises(fourworld.InputError, match=name):
             fourworld.verify(folder=folder)
+        (folder / name).unlink()
         assert fourworld.report(folder=folder) == disclosed.result
 
 

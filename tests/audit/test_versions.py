@@ -6,10 +6,12 @@ import pytest
 import torch
 import transformers
 from safetensors.numpy import load_file
+from scipy.stats import binom
 
 import fourworld
 from fourworld._audit.claims.analysis import analyse
 from fourworld._audit.runs.folder import RunFolder
+from fourworld._families.records import read_records
 from fourworld._families.rows import Row
 from fourworld._shadows.design import Shadow, World
 from fourworld._shadows.jobs import Job, Stack, run_stack
@@ -33,13 +35,24 @@ def test_a_model_tells_members_from_reprints(case):
     # Every reprint here inserts the same two words, so only the one word that it lacks can tell.
     assert found(case, result, World.H10, "excluded") >= 3 and found(case, result, World.H01, "favoured") >= 2
     assert found(case, result, World.H01, "excluded") + found(case, result, World.H10, "favoured") <= 1
-    assert found(case, result, World.H00, "exposure") <= 2
     rates = result.pooled.alternatives
     assert max(rates["excluded"]["H01"].low, rates["favoured"]["H10"].low) <= ALPHA
     assert rates["excluded"]["H10"].low > rates["excluded"]["H01"].high
     assert rates["favoured"]["H01"].low > rates["favoured"]["H10"].high
     tested = [version for claim in result.claims for version in claim.alternatives if version.p_value is not None]
     assert all(version.holm_p_value >= version.p_value for version in tested) and len(tested) >= 40
+
+
+def test_claims_that_were_not_trained_on_are_seldom_found(case, again, fine_tune):
+    """One model's errors come together, so they are counted over three."""
+    corpus, wrong = read_records(again["corpus"]), found(case, case.result, World.H00, "exposure")
+    for turn in (1, 2):
+        worlds = [World((number + turn) % len(World)) for number in range(40)]
+        texts = [corpus[number].text for number, world in enumerate(worlds) if world.has_record]
+        texts += [corpus[number - 40].text for number, world in enumerate(worlds) if world.has_relatives]
+        claims = fourworld.audit(**again | {"model": fine_tune(texts + case.texts[40:])}).claims
+        wrong += sum(claims[number].exposure.found for number, world in enumerate(worlds) if world is World.H00)
+    assert wrong <= binom.ppf(0.99, 30, ALPHA)
 
 
 def test_an_owner_who_gives_outputs_alone_gets_the_audit_of_outputs(case, again, tmp_path, trained):

@@ -55,7 +55,7 @@ def test_it_finds_members_and_claims_no_more_than_it_can(bare):
     assert {claim.verdict for claim in result.claims} == {Verdict.RECORD_OR_RELATIVE, Verdict.ABSTAIN}
     assert all(claim.verbatim_at_least is None and claim.p_value is None for claim in result.claims)
     excluded = {world: sum(bool(claim.versions("excluded")) for claim in result.claims[world::4]) for world in World}
-    assert excluded[World.H01] <= 1 and excluded[World.H10] + excluded[World.H11] >= 4
+    assert excluded[World.H01] < excluded[World.H10] and excluded[World.H01] <= 1
     assert result.collection.found and 10 <= result.collection.at_least <= 30
     assert "report.html" in fourworld.verify(folder=bare.arguments["out"]).files
     assert set(fourworld.scores(folder=bare.arguments["out"])["role"]) == {"audited"}

@@ -44,7 +44,7 @@ def test_packing_and_offsets_lose_no_token():
 
 
 def test_lists_in_a_recipe_multiply(tmp_path):
-    (tmp_path / "r.toml").write_text("epochs = [1, 2]\npacking = [false, true]")
+    (tmp_path / "r.toml").write_text('epochs = [1, 2]\npacking = [false, true]\nlong_records = "cut"')
     assert [recipe.steps(16) for recipe in read_recipes(tmp_path / "r.toml", Recipe)] == [2, 2, 4, 4]
 
 
