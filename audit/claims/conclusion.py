@@ -54,7 +54,8 @@ class Conclusion:
 
         standing = [] if self._no_finding else [group for group in groups if isinstance(group, ShadowGroup)]
         self._held_out = {group: group.held_out(alpha) for group in standing}
-        self._bounds = {group: GroupBounds(group, alpha) for group in standing if self._task.bounds_verbatim}
+        bounded = standing if self._task.bounds_verbatim else []
+        self._bounds = {group: GroupBounds(group, self._held_out[group].exposure, alpha) for group in bounded}
         self._null_sizes: dict[int, int] = {}  # by target that was tested: that of its smallest null
         self._assumptions: dict[str, None] = {}
 

@@ -77,7 +77,8 @@ class _Compared(NamedTuple):
     """One text of a pair, as places in the layout."""
 
     own: Numbers  # the tokens that the other text lacks
-    if_trained: tuple[Numbers, Numbers]  # those that training on it must have lifted, and its own among them
+    holds: Numbers  # those that training on it must have lifted
+    alone: Numbers  # its own among those
 
     @classmethod
     def of(cls, layout: Layout, work: int, is_own: Flags) -> Self:
@@ -87,7 +88,7 @@ class _Compared(NamedTuple):
         if not (layout.manifest.rests_on_shadows or is_own.all()):
             # With no recipe, a trainer may have cut off whatever follows the last shared token.
             is_lifted[np.flatnonzero(~is_own)[-1] + 1 :] = False
-        return cls(tokens[is_counted & is_own], (tokens[is_lifted], tokens[is_lifted & is_own]))
+        return cls(tokens[is_counted & is_own], tokens[is_lifted], tokens[is_lifted & is_own])
 
 
 def of_versions(layout: Layout) -> tuple[list[SoleSource], list[SoleSource]]:
@@ -98,8 +99,10 @@ def of_versions(layout: Layout) -> tuple[list[SoleSource], list[SoleSource]]:
             claim = _Compared.of(layout, place, lacked_by(target.passages, relative.passages))
             version = _Compared.of(layout, work, lacked_by(relative.passages, target.passages))
             is_alone = number == 0 and len(target.closest_relatives) == 1
-            only_versions.append(SoleSource(place, *version.if_trained, claim.own, World.H01, Arm.KNOWN, is_alone))
-            only_claims.append(SoleSource(place, *claim.if_trained, version.own, World.H10, None))
+            only_versions.append(
+                SoleSource(place, version.holds, version.alone, claim.own, World.H01, Arm.KNOWN, is_alone)
+            )
+            only_claims.append(SoleSource(place, claim.holds, claim.alone, version.own, World.H10, None))
     return only_versions, only_claims
 
 

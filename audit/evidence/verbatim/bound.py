@@ -123,7 +123,8 @@ class Verbatim:
 class GroupBounds:
     """Under every recipe that the controls allow. Nothing is stated unless "nothing related" is rejected too."""
 
-    def __init__(self, group: ShadowGroup, alpha: float) -> None:
+    def __init__(self, group: ShadowGroup, is_exposed: Flags, alpha: float) -> None:
+        """`is_exposed` is (blocks, 4 worlds, targets): where a held-out shadow's trace was found."""
         of_model, with_relatives, with_record, covered = [], [], [], []
         for recipe in group.recipes:
             verbatim, shadows = Verbatim(recipe.shadows), recipe.shadows.readings
@@ -135,7 +136,6 @@ class GroupBounds:
                 covered.append([covered_shares([target.tokens], placed.relatives)[0] for target, placed in pairs])
         self.of_model = np.min(of_model, axis=0) * (group.p_values.nothing <= alpha)
 
-        is_exposed = group.held_out(alpha).exposure
         too_high = np.concatenate(with_relatives) * is_exposed[:, World.H01] > covered
         # Whether it is too high in each shadow with relatives alone, and what it is with the record alone.
         self.held_out = (
