@@ -5,7 +5,8 @@ from pathlib import Path
 
 from experiments.blind_trial import RESULTS, record
 from experiments.reader_trial.audits import CONDITIONS, Auditor
-from experiments.reader_trial.owner import BASES, DEVELOPMENT_SEED, RECORD_TOKENS, Owner, train
+from experiments.reader_trial.owner import BASES, DEVELOPMENT_SEED, RECORD_TOKENS, Owner, base_of, train
+from experiments.reader_trial.roles import MEMBERS
 
 
 def _arguments() -> argparse.Namespace:
@@ -14,12 +15,14 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--base", choices=BASES, default="pythia")
     parser.add_argument("--size", type=int, default=5000, help="of the training set")
     parser.add_argument("--lora", action="store_true")
+    parser.add_argument("--blocks", action="store_true", help="train on whole articles, in blocks of 512 tokens")
     parser.add_argument("--least-tokens", type=int, default=RECORD_TOKENS, help="of a record")
     parser.add_argument("--seed", type=int, default=1, help=f"tune only on {DEVELOPMENT_SEED}")
+    parser.add_argument("--members", type=int, default=MEMBERS, help="trained claims")
     parser.add_argument("--outsiders", type=int, default=400, help="untrained claims")
     parser.add_argument("--controls", type=int, default=399)
     parser.add_argument("--corpus-records", type=int, help="that the auditor has; by default, all that are left")
-    parser.add_argument("--conditions", nargs="+", choices=CONDITIONS, default=CONDITIONS)
+    parser.add_argument("--conditions", nargs="*", choices=CONDITIONS, default=CONDITIONS)
     parser.add_argument("--out", type=Path, default=Path("runs/reader"), help="keeps the models and audits")
     parser.add_argument("--results", type=Path, default=RESULTS, help="where the figures of a test seed go")
     return parser.parse_args()
@@ -27,10 +30,11 @@ def _arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = _arguments()
-    owner = Owner(
-        arguments.base, arguments.corpus, arguments.size, arguments.seed, arguments.lora, arguments.least_tokens
-    )
-    auditor = Auditor(train(owner, arguments.out), arguments.outsiders, arguments.controls, arguments.corpus_records)
+    training = arguments.size, arguments.seed, arguments.lora, arguments.least_tokens, arguments.blocks
+    owner = Owner(arguments.base, arguments.corpus, *training)
+    folder = train(owner, arguments.out)
+    counts = arguments.members, arguments.outsiders, arguments.controls, arguments.corpus_records
+    auditor = Auditor(folder, base_of(owner, folder), *counts)
     results = (arguments.out if owner.seed == DEVELOPMENT_SEED else arguments.results) / "trial_reader.csv"
     for condition in arguments.conditions:
         name = f"{owner.name} {condition}"

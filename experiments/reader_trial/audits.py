@@ -1,6 +1,5 @@
 """The auditor's side: audits with no shadows through the public function, and their findings against the truth."""
 
-import json
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,12 @@ import numpy as np
 from scipy.stats import binomtest
 
 import fourworld
+from experiments.reader_trial.owner import RECIPE_FILE
+from experiments.reader_trial.roles import read_rows
 from experiments.trial.targets import SECONDS_FILE
 from fourworld import AuditResult
 from fourworld._audit.evidence.collection import collection
 from fourworld._audit.evidence.ranks import p_value
-from fourworld._families.files import read_text
 from fourworld._shadows.design import World, generator
 
 ALPHAS = (0.05, 0.01)
@@ -67,20 +67,24 @@ def _collections(result: AuditResult) -> Iterator[Figure]:
 @dataclass(frozen=True)
 class Auditor:
     folder: Path  # that `owner.train` made
+    base: str
+    members: int
     outsiders: int
     controls: int
     corpus: int | None  # records, or all
 
     def _rows(self, role: str) -> list[dict[str, Any]]:
-        return [json.loads(line) for line in read_text(self.folder / f"{role}.jsonl").splitlines()]
+        return read_rows(self.folder, role)
 
     def _audit(self, name: str, claims: Sequence[dict[str, Any]], controls: Sequence[Any], **more: Any) -> AuditResult:
         options: dict[str, Any] = {"corpus": self._rows("reference")[: self.corpus]} | more
+        if (self.folder / RECIPE_FILE).exists():
+            options["recipe"] = self.folder / RECIPE_FILE
         return fourworld.audit(
-            claims=[{"id": row["id"], "text": row["text"]} for row in claims],
+            claims=[{key: row[key] for key in ("id", "text", "messages") if key in row} for row in claims],
             controls=controls,
             model=self.folder / "tuned",
-            base=self.folder / "base",
+            base=self.base,
             out=self.folder / "audits" / name,
             shadows=0,
             alpha=max(ALPHAS),
@@ -89,7 +93,7 @@ class Auditor:
         )
 
     def _members_and_outsiders(self, name: str, **more: Any) -> AuditResult:
-        claims = self._rows("members") + self._rows("outsiders")[: self.outsiders]
+        claims = self._rows("members")[: self.members] + self._rows("outsiders")[: self.outsiders]
         return self._audit(name, claims, self._rows("controls")[: self.controls], **more)
 
     def exposure(self) -> Iterator[Figure]:

@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from experiments.trial.ground import Ground, passages, with_more_families
-from fourworld._families.files import write_text
-from fourworld._families.search import apart
+from experiments.trial.rows import Rows
+from fourworld._families.files import read_text, write_text
+from fourworld._families.search import apart, unrelated
 from fourworld._families.shingles import Tokens
 from fourworld._families.speeches import state_of_the_union
 from fourworld._shadows.design import World, generator
@@ -18,6 +19,7 @@ from fourworld._shadows.models.tokenizer import Tokenizer
 
 MEMBERS, PAIRS = 300, 320
 MOST_OUTSIDERS, MOST_REFERENCE = 1000, 3000
+LEAST_LEFT = 2000  # openings of articles that are kept from the owner
 SOURCE_TRAINED, SOURCE_CLAIMS, SOURCE_CONTROLS = 120, 150, 200
 AUTHOR_YEARS, OTHER_AUTHOR_YEARS = range(1978, 1982), range(1946, 1954)  # Carter's messages, and Truman's
 SUBJECT = re.compile(r"\boil\b", re.IGNORECASE)
@@ -63,8 +65,14 @@ def _pairs(ground: Ground) -> list[Pair]:
     ]
 
 
-def draw_roles(ground: Ground, tokenizer: Tokenizer, size: int, lengths: range, seed: int) -> Roles:
-    """No two passages are related, but for the two of a pair."""
+def _later_passages(articles: Sequence[Tokens], length: int) -> list[Tokens]:
+    return [text[start : start + length] for text in articles for start in range(length, len(text) - length, length)]
+
+
+def draw_roles(
+    ground: Ground, articles: Mapping[Tokens, Tokens], tokenizer: Tokenizer, size: int, lengths: range, seed: int
+) -> Roles:
+    """`articles` are by their openings. No passage is related to a claim or a control, but for the two of a pair."""
     pool = _shuffled([text for text in ground.owner + ground.auditor if len(text) in lengths], seed)
     families = [ground.families[index] for index in generator(seed, "pairs").permutation(len(ground.families))]
     ground = with_more_families(Ground(families, apart(pool, len(pool)), []), PAIRS, tokenizer)
@@ -90,28 +98,46 @@ def draw_roles(ground: Ground, tokenizer: Tokenizer, size: int, lengths: range, 
     trained = texts["members"] + texts["author_trained"] + texts.get("subject_trained", [])
     trained += [pair.record for pair in pairs if pair.world.has_record]
     trained += [pair.reprint for pair in pairs if pair.world.has_relatives]
-    texts["trained"] = trained + _take(rest, size - len(trained))
-
     left = list(rest)
+    filler = left[: min(size - len(trained), len(left) - LEAST_LEFT)]
+    left = left[len(filler) :]
+    if lacking := size - len(trained) - len(filler):  # the owner then goes on into the filler's articles
+        later = _later_passages([articles[text] for text in filler if text in articles], lengths[-1])
+        others = [*left, *chain(*texts.values()), *chain(*((pair.record, pair.reprint) for pair in pairs))]
+        filler += _take(iter(_shuffled([later[index] for index in unrelated(others, later)], seed)), lacking)
+    texts["trained"] = trained + filler
+
     outsiders = min(MOST_OUTSIDERS, len(left) // 4)
     texts["outsiders"], texts["controls"] = left[:outsiders], left[outsiders : 2 * outsiders]
     texts["reference"] = left[2 * outsiders :][:MOST_REFERENCE]
     return Roles(texts, pairs)
 
 
+def whole_articles(texts: Mapping[str, list[Tokens]], articles: Mapping[Tokens, Tokens]) -> dict[str, list[Tokens]]:
+    """In place of their openings. An untrained one that proves to be a relative of a trained one is left out."""
+    wholes = {role: [articles[text] for text in texts[role] if text in articles] for role in texts}
+    untrained = ("outsiders", "controls", "reference")
+    clean = {role: [wholes[role][index] for index in unrelated(wholes["trained"], wholes[role])] for role in untrained}
+    return {"members": wholes["members"], "trained": wholes["trained"]} | clean
+
+
+def read_rows(folder: Path, role: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in read_text(folder / f"{role}.jsonl").splitlines()]
+
+
 def _write_rows(path: Path, rows: Sequence[dict[str, Any]]) -> None:
     write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
 
 
-def write_roles(roles: Roles, tokenizer: Tokenizer, folder: Path) -> None:
+def write_roles(roles: Roles, rows: Rows, folder: Path) -> None:
     for role, texts in roles.texts.items():
-        rows = [{"id": f"{role}-{number}", "text": tokenizer.decode(text)} for number, text in enumerate(texts)]
-        _write_rows(folder / f"{role}.jsonl", rows)
+        named = [{"id": f"{role}-{number}"} | rows.row(text) for number, text in enumerate(texts)]
+        _write_rows(folder / f"{role}.jsonl", named)
     pairs = [
         {
             "id": f"pairs-{number}",
-            "text": tokenizer.decode(pair.record),
-            "reprint": tokenizer.decode(pair.reprint),
+            "text": rows.tokenizer.decode(pair.record),
+            "reprint": rows.tokenizer.decode(pair.reprint),
             "world": pair.world.name,
             "natural": pair.is_natural,
         }
