@@ -3,12 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, Self
+from typing import Any, Generic, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourworld._families.rows import Row
+from fourworld._families.shingles import Tokens
 from fourworld._shadows.design import T, digest
 
 Arrays = dict[str, np.ndarray]
@@ -63,6 +64,20 @@ class WeightQuery:
         return digest(READER_VERSION, reference, self.form, self.shared, self.crossed)
 
 
+class Continuation(NamedTuple):
+    """Asks whether a causal LM goes on from the prompt with these tokens. Neither may be empty."""
+
+    prompt: Tokens
+    tokens: Tokens
+
+
+class Sampling(NamedTuple):
+    """How a model draws each token: at temperature 1, from the `top_k` likeliest. 1 is greedy, and None is all."""
+
+    top_k: int | None = 40
+    seed: int | None = None  # with one, the model also writes as many tokens of its own after each prompt
+
+
 @dataclass(frozen=True)
 class QuerySet(Generic[T]):
     queries: tuple[T, ...]
@@ -70,6 +85,7 @@ class QuerySet(Generic[T]):
     readings: tuple[str, ...] = ()  # a diffusion LM's further passes: "elbo", "memorisation", "sama", "trajectory"
     contexts: Mapping[Any, Row] = field(default_factory=dict)  # of each text that is read inside a longer row
     weights: WeightQuery | None = None
+    sampling: Sampling | None = None  # with it each query is a `Continuation`, and the answer is `Continued`
 
     @classmethod
     def of(cls, queries: Iterable[T], *, moments: bool = False, readings: tuple[str, ...] = ()) -> Self:
@@ -89,7 +105,8 @@ class QuerySet(Generic[T]):
     @cached_property
     def key(self) -> str:
         contexts = [(row.tokens, row.text_places) for row in self.rows] if self.contexts else []
-        return digest(self.queries, self.moments, *self.readings, *contexts, *filter(None, [self.weights]))
+        further = filter(None, [self.weights, self.sampling])
+        return digest(self.queries, self.moments, *self.readings, *contexts, *further)
 
     @cached_property
     def index(self) -> dict[T, int]:
@@ -106,6 +123,26 @@ class Logits:
 
     logits: NDArray[np.float32]  # (queries, classes)
     reading: NDArray[np.float32] | None = None  # (queries,): of the weights; higher is more like a trained record
+
+    def arrays(self) -> Arrays:
+        return {name: values for name, values in vars(self).items() if values is not None}
+
+
+@dataclass(frozen=True)
+class Continued:
+    """A causal LM's answer on continuations: one value for each of their tokens, query after query."""
+
+    offsets: NDArray[np.int64]  # (queries + 1,): where each query begins
+    log_probs: NDArray[np.float32]  # that sampling draws the token, after the true ones; -inf outside the top k
+    written: NDArray[np.int32] | None = None  # the model's own tokens; it does not stop at an end-of-text token
+
+    def probabilities(self) -> NDArray[np.float64]:
+        """(queries,): that one try gives the whole continuation (Cooper et al. 2025, arXiv:2505.12546)."""
+        return np.exp(np.add.reduceat(self.log_probs.astype(np.float64), self.offsets[:-1]))
+
+    def written_after(self, query: int) -> Tokens:
+        assert self.written is not None
+        return tuple(self.written[self.offsets[query] : self.offsets[query + 1]].tolist())
 
     def arrays(self) -> Arrays:
         return {name: values for name, values in vars(self).items() if values is not None}

@@ -18,12 +18,13 @@ from fourworld._shadows.engine.fast import MIN_BFLOAT16_WIDTH, FastPath, fast_st
 from fourworld._shadows.engine.plain import IGNORED, PlainPath, model_inputs, padded_labels, plain_logits, record_losses
 from fourworld._shadows.engine.preparation import prepared
 from fourworld._shadows.engine.products import tiles
+from fourworld._shadows.engine.sampling import continued
 from fourworld._shadows.engine.stacked import STACKED_ATTENTION, capturable_autocast, fit_stacked
 from fourworld._shadows.engine.summary import summarise
 from fourworld._shadows.engine.unpadded import attending
 from fourworld._shadows.models.loading import Model, load_causal_lm, load_config, parameter_count
 from fourworld._shadows.models.source import ModelSource, model_folder
-from fourworld._shadows.observations import Observation, QuerySet
+from fourworld._shadows.observations import Continued, Observation, QuerySet
 from fourworld._shadows.packing import Example, rows_of
 from fourworld._shadows.recipe import Recipe
 
@@ -113,7 +114,9 @@ def _logits(model: Model, batch: Sequence[Tokens], recipe: Recipe | None, *, fas
 
 
 @torch.no_grad()
-def observe(model: Model, query_set: QuerySet[Tokens], recipe: Recipe | None = None) -> Observation:
+def observe(model: Model, query_set: QuerySet[Any], recipe: Recipe | None = None) -> Observation | Continued:
+    if query_set.sampling:
+        return continued(fuse_activations(model), query_set.queries, query_set.sampling)
     queries, parts = query_set.queries, []
     defended = recipe is not None and (recipe.temperature != 1 or recipe.top_k is not None)
     fast = not defended and fits_fast_path(fuse_activations(model), max(map(len, queries)))
