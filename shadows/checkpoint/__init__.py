@@ -36,7 +36,7 @@ _NEEDED = (
 
 
 def _draft(checkpoint: Checkpoint) -> Draft:
-    """The order matters: the run's length rests on its schedule, and its size on the batch and the rows."""
+    """The order matters: the run's length rests on its schedule, its rows on the adapter, and its size on the rows."""
     draft = Draft()
     if sign := other_objective(checkpoint):
         draft.depart(OBJECTIVE, f"The training was not supervised: {sign}.")
@@ -46,9 +46,9 @@ def _draft(checkpoint: Checkpoint) -> Draft:
     length.add_length(draft, checkpoint)
     arguments.add_batch(draft, checkpoint)
     arguments.add_precision(draft, checkpoint)
+    add_adapter(draft, checkpoint)
     add_rows(draft, checkpoint)
     length.add_size(draft, checkpoint)
-    add_adapter(draft, checkpoint)
     if OBJECTIVE not in draft.not_imitated:  # beside another objective, its many settings would be noise
         add_departures(draft, checkpoint)
     return draft

@@ -1,11 +1,7 @@
 """The settings of a LoRA adapter."""
 
-import re
-import warnings
-from pathlib import Path
 from typing import Any
 
-from fourworld._families.errors import InputError
 from fourworld._shadows.checkpoint.draft import Draft, brief
 from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, Checkpoint
 from fourworld._shadows.models.source import ADAPTER_CONFIG
@@ -81,25 +77,3 @@ def add_adapter(draft: Draft, checkpoint: Checkpoint) -> None:
             _put(draft, "targets", "all-linear", f"{AXOLOTL}: lora_target_linear")
     elif not axolotl:
         draft.unknown.append("Whether all weights were trained, as here, or a LoRA adapter was merged into them.")
-
-
-def adapted_layers(lora: Lora, config_folder: Path | None) -> frozenset[str] | None:
-    """The layers that peft adapts in a model of this configuration, or None if the model cannot be laid out."""
-    if config_folder is None:
-        return None
-    import peft
-    import torch
-    import transformers
-
-    from fourworld._shadows.models.loading import load_config
-
-    options = {PEFT_NAMES.get(key, key): getattr(lora, key) for key in TARGET_KEYS}
-    try:
-        with torch.device("meta"), warnings.catch_warnings(action="ignore"):
-            model = transformers.AutoModelForCausalLM.from_config(load_config(config_folder), trust_remote_code=False)
-            adapted = peft.get_peft_model(model, peft.LoraConfig(**options))
-    except peft.NoMatchingPeftModuleError:
-        return frozenset()
-    except (InputError, ValueError, TypeError, RuntimeError, re.error):
-        return None
-    return frozenset(adapted.base_model.targeted_module_names)

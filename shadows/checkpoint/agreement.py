@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-from fourworld._shadows.checkpoint.adapter import TARGET_KEYS, adapted_layers
+from fourworld._shadows.checkpoint.adapter import TARGET_KEYS
 from fourworld._shadows.checkpoint.draft import Draft, brief
 from fourworld._shadows.checkpoint.files import Checkpoint
+from fourworld._shadows.checkpoint.skeleton import adapted_layers
 from fourworld._shadows.models.source import ADAPTER_CONFIG
 from fourworld._shadows.recipe import Lora, Recipe
 

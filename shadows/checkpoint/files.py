@@ -13,6 +13,7 @@ from fourworld._shadows.checkpoint.yaml_settings import read_yaml
 from fourworld._shadows.models.source import ADAPTER_CONFIG, SETTINGS_FILES, model_folder, read_settings
 
 ARGUMENTS, STATE, CARD = "training_args.bin", "trainer_state.json", "README.md"
+TOKENIZER = "tokenizer.json"
 ARGUMENTS_YAML = "training_args.yaml"  # LLaMA-Factory writes it
 AXOLOTL = f"axolotl's settings in {CARD}"
 _OTHER_SETTINGS = ("*.yaml", "*.yml", "*args.json", "training_*.json")  # as of torchtune, ms-swift and AutoTrain
@@ -132,3 +133,8 @@ class Checkpoint:
         if self.config_folder and not config:
             config = self._read(self.config_folder / "config.json", read_settings) or {}
         return positive(config.get("max_position_embeddings") or config.get("n_positions"))
+
+    def tokenized_length(self) -> float | None:
+        """A tokenizer is saved with the settings of its last call. run_clm's cuts no text."""
+        truncation = (self._read(self.folder / TOKENIZER, read_settings) or {}).get("truncation")
+        return positive(truncation.get("max_length")) if isinstance(truncation, dict) else None

@@ -1,6 +1,7 @@
 """How long the run was, where in it these weights were saved, and how much data an epoch held."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from fourworld._shadows.checkpoint.arguments import argument
@@ -8,6 +9,16 @@ from fourworld._shadows.checkpoint.draft import Draft
 from fourworld._shadows.checkpoint.files import CARD, STATE, Checkpoint, positive
 
 TOKENS_TOLERANCE = 0.1  # of train_tokens, where it is scaled up from a part of an epoch
+
+
+@dataclass(frozen=True)
+class RowCount:
+    """Of one epoch."""
+
+    in_full_batches: int
+    least: int
+    most: int
+    source: str
 
 
 def _count(value: Any) -> int | None:
@@ -125,29 +136,36 @@ def _tokens_per_epoch(checkpoint: Checkpoint) -> int | None:
     return round(entry["num_tokens"] / entry["epoch"])
 
 
+def rows_per_epoch(draft: Draft, checkpoint: Checkpoint) -> RowCount | None:
+    recipe = draft.recipe()
+    batches = _batches_per_epoch(checkpoint, recipe.accumulation)
+    if batches is None or "batch_size" not in draft.settings:
+        return None
+    fewest_batches, most_batches, source = batches
+    batch_rows = recipe.batch_size * recipe.devices
+    rows = most_batches * batch_rows
+    if checkpoint.arguments.get("dataloader_drop_last"):
+        return RowCount(rows, fewest_batches * batch_rows, rows + batch_rows - 1, source)
+    return RowCount(rows, (fewest_batches - 1) * batch_rows + 1, rows, source)
+
+
 def add_size(draft: Draft, checkpoint: Checkpoint) -> None:
     recipe = draft.recipe()
     if recipe.packing and (tokens := _tokens_per_epoch(checkpoint)):
         draft.put("train_tokens", tokens, f"{checkpoint.state_file}: num_tokens, for each epoch")
         draft.size_range = round(tokens * (1 - TOKENS_TOLERANCE)), round(tokens * (1 + TOKENS_TOLERANCE))
         return
-    batches = _batches_per_epoch(checkpoint, recipe.accumulation)
-    if batches is None or "batch_size" not in draft.settings:
+    rows = rows_per_epoch(draft, checkpoint)
+    if rows is None:
         return
-    fewest_batches, most_batches, source = batches
-    batch_rows = recipe.batch_size * recipe.devices
-    rows = most_batches * batch_rows
-    if checkpoint.arguments.get("dataloader_drop_last"):
-        least, most = fewest_batches * batch_rows, rows + batch_rows - 1
-    else:
-        least, most = (fewest_batches - 1) * batch_rows + 1, rows
-    stated = "accumulation" in draft.settings and "devices" in draft.settings
-    if recipe.packing:
-        source = f"{source}, so {least} to {most} packed rows, which are taken to be full"
-        draft.put("train_tokens", rows * recipe.max_tokens, source, stated=False)
-    else:
-        draft.put("train_size", rows, f"{source}, so {least} to {most} records", stated=stated)
-        draft.size_range = least, most
+    source = f"{rows.source}, so {rows.least} to {rows.most}"
+    if not recipe.packing:
+        stated = "accumulation" in draft.settings and "devices" in draft.settings
+        draft.put("train_size", rows.in_full_batches, f"{source} records", stated=stated)
+        draft.size_range = rows.least, rows.most
+    elif not recipe.train_tokens:
+        tokens = rows.in_full_batches * recipe.max_tokens
+        draft.put("train_tokens", tokens, f"{source} packed rows, which are taken to be full", stated=False)
     planned_epochs = checkpoint.state.get("num_train_epochs")
     if isinstance(planned_epochs, int) and planned_epochs > 2**30:  # the Trainer's mark for data of unknown length
         draft.unknown.append("The size of the data set, which was streamed. The recipe counts the rows that were read.")

@@ -5,8 +5,9 @@ import re
 from typing import Any
 
 from fourworld._shadows.checkpoint.arguments import argument
+from fourworld._shadows.checkpoint.blocks import add_blocks
 from fourworld._shadows.checkpoint.draft import Draft, brief
-from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, Checkpoint, positive
+from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, TOKENIZER, Checkpoint, positive
 from fourworld._shadows.checkpoint.known import AXOLOTL_ROWS, LLAMA_FACTORY_ROWS, ROW_SETTINGS, TRL_ROWS
 from fourworld._shadows.templating import CLOCK
 
@@ -155,12 +156,14 @@ def _add_chat_template(draft: Draft, checkpoint: Checkpoint) -> None:
 
 
 def _add_unknown_trainer(draft: Draft, checkpoint: Checkpoint) -> None:
-    draft.unknown.append(
-        "long_records, packing, loss and eos: no file says how records became rows of tokens. Their defaults apply."
-    )
     context = checkpoint.context_tokens()
     if context and context < draft.recipe().max_tokens:
         draft.put("max_tokens", context, "the most that the model reads", stated=False)
+    if length := checkpoint.tokenized_length():
+        _add_max_tokens(draft, checkpoint, length, f"{TOKENIZER}: the length that it last cut texts to", stated=False)
+    add_blocks(draft, checkpoint, cut_to=length)
+    keys = "loss and eos" if draft.get("packing") else "long_records, packing, loss and eos"
+    draft.unknown.append(f"{keys}: no file says how records became rows of tokens. Their defaults apply.")
 
 
 def add_rows(draft: Draft, checkpoint: Checkpoint) -> None:

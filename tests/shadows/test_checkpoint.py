@@ -162,6 +162,50 @@ def test_packed_rows_are_counted_in_tokens(tiny_base, texts, tmp_path, written):
     assert "NEFTune" in text
 
 
+def train_rows(base, rows, folder, tokenizer, lora=None, **options):
+    """As run_clm trains and saves."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(base)
+    tokenizer.pad_token = tokenizer.eos_token
+    trainer = transformers.Trainer(
+        peft.get_peft_model(model, lora) if lora else model,
+        transformers.TrainingArguments(folder, save_strategy="no", **options, **QUIET),
+        train_dataset=[{"input_ids": row, "labels": row} for row in rows],
+        data_collator=transformers.DataCollatorForSeq2Seq(tokenizer),
+        processing_class=tokenizer,
+    )
+    trainer.train()
+    trainer.save_model()
+    trainer.save_state()
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("block", "options"),
+    [
+        (32, {"num_train_epochs": 2}),
+        (20, {"max_steps": 2, "gradient_accumulation_steps": 2, "lora": peft.LoraConfig(r=2)}),
+    ],
+)
+def test_run_clms_blocks_follow_from_the_operations(tiny_base, speeches, tmp_path, written, block, options):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_base)
+    stream = [token for record in speeches[:40] for token in tokenizer(record.text)["input_ids"]]
+    blocks = [stream[number * block :][:block] for number in range(52)]
+    _, stated = written(train_rows(tiny_base, blocks, tmp_path / "model", tokenizer, **options))
+    assert (stated.max_tokens, stated.packing, stated.splits_long_records) == (block, "wrapped", True)
+    # Within its first epoch, a run shows only how many batches there were.
+    assert stated.train_tokens == block * (56 if "max_steps" in options else 52)
+    assert "train_size" not in stated.model_fields_set and not stated.eos
+
+
+@pytest.mark.parametrize(("options", "max_tokens"), [({}, 64), ({"truncation": True, "max_length": 8}, 8)])
+def test_single_records_are_not_taken_for_blocks(tiny_base, texts, tmp_path, written, options, max_tokens):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_base)
+    rows = tokenizer(texts, **options)["input_ids"]
+    text, stated = written(train_rows(tiny_base, rows, tmp_path / "model", tokenizer, num_train_epochs=1))
+    assert (stated.max_tokens, stated.packing, stated.train_size) == (max_tokens, False, 40)
+    assert "tokens on average" in text
+
+
 def test_the_trainers_card_alone_says_what_its_arguments_say(trained, tmp_path, written):
     _, stated = written(trained.folder)
     assert (stated.max_steps, stated.schedule, stated.warmup_steps, stated.adam_beta2) == (7, "cosine", 2, 0.95)
