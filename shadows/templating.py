@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
@@ -65,9 +66,21 @@ class Template:
         self._tokenizer, self._recipe = tokenizer, recipe
         self._loss = recipe.loss if masks_loss else "all"
 
+    @cached_property
+    def _replacement(self) -> str | None:
+        """For the tokenizer's template. To find the assistant's tokens, TRL trains with one that it does not save."""
+        if self._recipe.chat_template or self._loss != "assistant":
+            return self._recipe.chat_template
+        from trl.chat_template_utils import get_training_chat_template
+
+        try:
+            return get_training_chat_template(self._tokenizer.pretrained, require_prefix_preservation=False)
+        except ValueError:  # TRL refuses this template, so another trainer used it
+            return None
+
     @property
     def asks_for_date(self) -> bool:
-        return CLOCK in str(self._recipe.chat_template or self._tokenizer.pretrained.chat_template)
+        return CLOCK in str(self._replacement or self._tokenizer.pretrained.chat_template)
 
     def with_eos(self, text: str) -> str:
         eos = self._tokenizer.pretrained.eos_token
@@ -99,7 +112,7 @@ class Template:
         return Rendered(self._row(tokens, [True] * len(tokens), has_loss), string, spans)
 
     def _source(self, parts: Conversation) -> str:
-        template = self._tokenizer.pretrained.get_chat_template(self._recipe.chat_template, parts.options.get("tools"))
+        template = self._tokenizer.pretrained.get_chat_template(self._replacement, parts.options.get("tools"))
         return _dated(template, self._recipe.date or DEFAULT_DATE)
 
     def _apply(self, parts: Conversation, turns: int | None = None, **options: Any) -> Any:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from peft import LoraConfig
 from trl import SFTConfig, SFTTrainer
-from trl.chat_template_utils import get_training_chat_template
+from trl.chat_template_utils import get_training_chat_template, glm4moe_chat_template, qwen3_chat_template
 
 from fourworld._families.errors import InputError
 from fourworld._families.records import Record
@@ -115,9 +115,23 @@ def test_tokens_and_loss_masks_are_those_of_trls_collator(base, tokenizer, speec
 
 def test_a_template_that_marks_its_generations_gives_the_same_rows(tokenizer, speeches):
     records, marked = data("chat", speeches)[1], get_training_chat_template(tokenizer.pretrained)
-    recipes = [Recipe(loss="assistant", chat_template=template) for template in (None, marked)]
+    templates = tokenizer.pretrained.chat_template, marked
+    recipes = [Recipe(loss="assistant", chat_template=template) for template in templates]
     derived, stated = (Reader(tokenizer, recipe, "causal_lm").rows(records) for recipe in recipes)
     assert "generation %}" in marked and derived == stated
+
+
+@pytest.mark.parametrize("template", [qwen3_chat_template, glm4moe_chat_template], ids=["qwen3", "glm"])
+def test_rows_follow_the_template_that_trl_swaps_in_unless_the_recipe_gives_one(base, speeches, tmp_path, template):
+    tokenizer, (rows, records) = Tokenizer(base), data("chat", speeches, 1)
+    tokenizer.pretrained.chat_template = template
+    theirs = trainer(base, tokenizer, rows, tmp_path, assistant_only_loss=True)
+    batch = theirs.data_collator([theirs.train_dataset[0]])
+    expected = batch["input_ids"][0].tolist(), batch["labels"][0, 1:].tolist()
+
+    recipes = [Recipe(loss="assistant", max_tokens=MAX_TOKENS, chat_template=given) for given in (None, template)]
+    swapped, kept = (Reader(tokenizer, recipe, "causal_lm").rows(records)[0][:MAX_TOKENS] for recipe in recipes)
+    assert collated([swapped])[:2] == expected != collated([kept])[:2]
 
 
 @pytest.mark.parametrize(
