@@ -16,7 +16,7 @@ from fourworld._audit.scores.readers import Subject
 from fourworld._audit.scores.text import Score
 from fourworld._audit.study.frame import Columns, study_columns
 from fourworld._audit.study.manifest import StudyManifest
-from fourworld._audit.study.own_scores import check_own_scores
+from fourworld._audit.study.own_scores import check_own_scores, stored_own_values
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
 from fourworld._shadows.design import World
@@ -96,7 +96,7 @@ def scores(
         ledger = check_output_file(Path(out), [], "scores")
     manifest: Any = FinishedRun(run).manifest
     if isinstance(manifest, StudyManifest):
-        frame = _frame(study_columns(manifest, run.observations(manifest), own_scores or {}))
+        frame = _frame(study_columns(manifest, run.observations(manifest), own_scores or {}, stored_own_values(run)))
     elif not isinstance(manifest, AuditManifest):
         raise InputError(
             f"{folder}: is a run of `{manifest.kind}`, which has no shadows in four worlds. Read its CSV file."

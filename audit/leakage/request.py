@@ -10,7 +10,7 @@ from fourworld._audit.runs.options import BASE, IMAGES, MODEL, RECORDS, Option
 
 if TYPE_CHECKING:
     from fourworld._audit.scores.classifier import ClassifierScore
-    from fourworld._audit.scores.text import Score
+    from fourworld._audit.scores.text import OwnScore
     from fourworld._families.records.memory import Records
     from fourworld._shadows.executors import Progress
 
@@ -36,7 +36,7 @@ class LeakageRequest:
     scores: Annotated[
         Sequence[str], Option("By default all but the costly ones. May be repeated.", list[str], flag="--score")
     ] = ()
-    own_scores: "Mapping[str, Score | ClassifierScore] | None" = None
+    own_scores: "Mapping[str, OwnScore | ClassifierScore] | None" = None
     outputs_only: options.OutputsOnly = False
     sample: Annotated[int | None, Option("Test so many members and non-members each, drawn at random.")] = None
     seed: Annotated[int, Option("Of --sample.")] = 0

@@ -18,6 +18,7 @@ class Subject(Frozen):
 
     query: int
     text: str = ""
+    tokens: tuple[int, ...] = ()  # that a language model read for the text
     label: int | None = None
     lowercase: int | None = None
     neighbours: tuple[int, ...] = ()
@@ -32,9 +33,11 @@ def _answer(subject: Subject, model: Observation, base: Observation | None) -> A
     optional = {name: values.astype(float) for name, values in answered.arrays().items() if name in _IF_ASKED}
     return Answer(
         text=subject.text,
+        tokens=subject.tokens,
         log_probs=answered.log_probs.astype(float),
         base_log_probs=log_probs(base, subject.query),
         is_top=answered.is_top,
+        rival_tokens=answered.rival_tokens,
         lowercase_log_probs=log_probs(model, subject.lowercase),
         neighbour_log_probs=[log_probs(model, query) for query in subject.neighbours],
         readings=model.readings(subject.query),
@@ -47,21 +50,22 @@ class TokenReader:
     def __init__(self, subjects: Sequence[Subject], models: Sequence[Arrays], base: Arrays | None) -> None:
         observations = [Observation(**arrays) for arrays in models]
         before = Observation(**base) if base else None
-        self._answers = [[_answer(subject, model, before) for subject in subjects] for model in observations]
+        self.shape = len(models), len(subjects)
+        self.answers = [[_answer(subject, model, before) for subject in subjects] for model in observations]
 
     def score(self, score: Any) -> Values:
-        return np.array([[score(answer) for answer in of_model] for of_model in self._answers], dtype=float)
+        return np.array([[score(answer) for answer in of_model] for of_model in self.answers], dtype=float)
 
     def accuracy(self) -> Values:
         return self.score(lambda answer: answer.is_top.mean())
 
     def features(self) -> Values | None:
         """With a last axis of features, if the models were asked for them."""
-        return self.score(diffusion.features) if "trajectory" in self._answers[0][0].base_readings else None
+        return self.score(diffusion.features) if "trajectory" in self.answers[0][0].base_readings else None
 
     def memorisation(self) -> Values | None:
         """How far the masked loss lies under the base's, over eight mask rates."""
-        if "memorisation" not in self._answers[0][0].base_readings:
+        if "memorisation" not in self.answers[0][0].base_readings:
             return None
         return self.score(
             lambda answer: (answer.base_readings["memorisation"] - answer.readings["memorisation"]).mean()
@@ -76,6 +80,7 @@ class LogitReader:
         readings = None
         if all("reading" in arrays for arrays in models):
             readings = np.array([arrays["reading"][places] for arrays in models], dtype=float)
+        self.shape = len(models), len(subjects)
         self._prediction = classifier.Prediction(logits, labels, readings)
 
     def score(self, score: Any) -> Values:

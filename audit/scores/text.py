@@ -2,7 +2,7 @@
 
 import math
 import zlib as deflate
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -25,8 +25,11 @@ class Answer:
 
     log_probs: Values
     text: str = ""
+    tokens: tuple[int, ...] = ()  # of the text, with the first
     base_log_probs: Values = field(default_factory=_none)
     is_top: NDArray[np.bool_] = field(default_factory=lambda: np.empty(0, dtype=bool))
+    # The likeliest token other than the text's own.
+    rival_tokens: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, dtype=np.int32))
     mu: Values = field(default_factory=_none)  # mean and spread of log-probability over the vocabulary
     sigma: Values = field(default_factory=_none)
     lowercase_log_probs: Values = field(default_factory=_none)
@@ -41,6 +44,8 @@ class Answer:
 
 
 Score = Callable[[Answer], float]
+# A user's own may yield new texts, as strings or as token ids, and is then sent the model's answer on each.
+OwnScore = Score | Callable[[Answer], Generator[Sequence[str | Sequence[int]], list[Answer], float]]
 
 
 def loss(answer: Answer) -> float:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fourworld._audit.observers.questions import checked_scores
 from fourworld._audit.study.manifest import Point, StudyArm, StudyManifest
-from fourworld._audit.study.scoring import checked_scores
+from fourworld._audit.study.own_scores import OwnValues
 from fourworld._families.errors import InputError
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.observations import Arrays
@@ -34,13 +35,14 @@ def _of_arm(point: Point, arm: StudyArm, observations: Mapping[str, Arrays], own
     }
     if taken := sorted(columns.keys() & own_scores.keys()):
         raise InputError(f"own_scores: {taken[0]!r} is the name of another column. Choose another.")
-    shape = len(keys), len(point.subjects)
-    return columns | {
-        name: checked_scores(reader, name, score, shape) for name, score in {**built_in, **own_scores}.items()
-    }
+    return columns | checked_scores({**built_in, **own_scores}, reader)
 
 
 def study_columns(
-    manifest: StudyManifest, observations: Mapping[str, Arrays], own_scores: Mapping[str, Any]
+    manifest: StudyManifest, observations: Mapping[str, Arrays], own_scores: Mapping[str, Any], stored: OwnValues
 ) -> Iterator[Columns]:
-    return (_of_arm(point, arm, observations, own_scores) for point in manifest.points for arm in point.arms)
+    """With the user's scores that the run has stored, since those that ask questions cannot be run on a folder."""
+    for number, point in enumerate(manifest.points):
+        for arm in point.arms:
+            columns = _of_arm(point, arm, observations, own_scores)
+            yield columns | {name: stored[name][number, arm.name]["targets"] for name in stored if name not in columns}

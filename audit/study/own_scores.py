@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from fourworld._audit.calibrators.tails import Values
+from fourworld._audit.observers.questions import Access
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.study.manifest import StudyManifest
 from fourworld._audit.study.scoring import ArmReaders
@@ -16,6 +17,7 @@ from fourworld._shadows.design import digest
 
 # By the score's name, then by the point of the sweep and the arm, then by what was scored.
 OwnValues = dict[str, dict[tuple[int, str], dict[str, Values]]]
+Accesses = Mapping[tuple[int, str], Access | None]  # by the point and the arm
 
 
 def check_own_scores(own_scores: Mapping[str, Any]) -> None:
@@ -40,8 +42,8 @@ def stored_own_values(folder: RunFolder) -> OwnValues:
     return own_values
 
 
-def store_own_values(folder: RunFolder, own_scores: Mapping[str, Any]) -> None:
-    """Beside those of the scores that are not given again."""
+def store_own_values(folder: RunFolder, own_scores: Mapping[str, Any], accesses: Accesses | None = None) -> None:
+    """Beside those of the scores that are not given again. Only the run itself has access to its shadows."""
     check_own_scores(own_scores)
     if not own_scores:
         return
@@ -49,9 +51,9 @@ def store_own_values(folder: RunFolder, own_scores: Mapping[str, Any]) -> None:
     observations = folder.observations(manifest)
     for number, point in enumerate(manifest.points):
         for arm in point.arms:
-            readers = ArmReaders(point, arm, observations)
-            for name, score in own_scores.items():
-                own_values.setdefault(name, {})[number, arm.name] = readers.values(name, score)
+            access = accesses[number, arm.name] if accesses else None
+            for name, values in ArmReaders(point, arm, observations).values(own_scores, access).items():
+                own_values.setdefault(name, {})[number, arm.name] = values
     arrays = {
         json.dumps([order, name, *place, part]): values
         for order, (name, of_score) in enumerate(own_values.items())

@@ -10,7 +10,7 @@ from fourworld._audit.runs.options import Option
 
 if TYPE_CHECKING:
     from fourworld._audit.scores.classifier import ClassifierScore
-    from fourworld._audit.scores.text import Score
+    from fourworld._audit.scores.text import OwnScore
     from fourworld._shadows.executors import Progress
     from fourworld._shadows.models.functions import Observe, Train
 
@@ -21,7 +21,7 @@ class StudyRequest:
     out: options.OutOfARun = None
     train: "Train | None" = None
     observe: "Observe | None" = None
-    own_scores: "Mapping[str, Score | ClassifierScore] | None" = None
+    own_scores: "Mapping[str, OwnScore | ClassifierScore] | None" = None
     trust_remote_code: options.RemoteCode = False
     allow_pickle: options.AllowPickle = False
     device: options.Device = "auto"

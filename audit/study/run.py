@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fourworld._audit.observers.questions import Access, Queries, asking
 from fourworld._audit.runs.exhibits import file_exhibits
 from fourworld._audit.runs.folder import RunFolder, versions
 from fourworld._audit.runs.frozen import Exhibit, Notice
@@ -15,15 +16,17 @@ from fourworld._audit.scores.readers import Subject
 from fourworld._audit.study.file import Swept
 from fourworld._audit.study.manifest import Point, StudyArm, StudyBlock, StudyManifest
 from fourworld._audit.study.material import MATERIALS, Material
+from fourworld._audit.study.material.text import LanguageMaterial
 from fourworld._audit.study.origin import Origin
 from fourworld._audit.study.own_functions import OWN_FUNCTIONS
+from fourworld._audit.study.own_scores import Accesses
 from fourworld._audit.study.scoring import ArmScores
 from fourworld._audit.study.spec import ArmSpec, Role, Spec
 from fourworld._families.errors import InputError
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.design import Exposure, World, block_shadows, draw_worlds, fits
 from fourworld._shadows.jobs import Job
-from fourworld._shadows.observations import QuerySet
+from fourworld._shadows.observations import Arrays, QuerySet
 from fourworld._shadows.recipe import Training
 
 
@@ -136,6 +139,21 @@ class _Design:
         chosen = sorted([*vulnerable, *others][: spec.targets])
         return self.lay_out(chosen, vulnerable=sorted(map(chosen.index, vulnerable)), discovery=run.blocks)
 
+    def access(self, point: Point, arm: StudyArm) -> Access | None:
+        """To the arm's shadows, where they are language models. One whose weights were not kept is trained again."""
+        if not isinstance(self.material, LanguageMaterial):
+            return None
+        jobs = {job.key: job for job in self.jobs}
+        shadows = [jobs[key] for block in arm.blocks for key in block.observations]
+
+        def observe(queries: Queries) -> Iterable[tuple[Arrays, Arrays]]:
+            assert point.base
+            of_shadows = [asking(shadows[place], asked) for place, asked in queries.items()]
+            of_base = [asking(jobs[point.base], asked) for asked in queries.values()]
+            return zip(self.runner.run(of_shadows), self.runner.run(of_base), strict=True)
+
+        return Access(self.material.tokenizer, self.material.rows, self.material.modality.base, observe)
+
 
 def study_exhibits(origin: Origin, of_materials: Iterable[Exhibit]) -> tuple[Exhibit, ...]:
     exhibits = [*dict.fromkeys(of_materials), *file_exhibits("study file", origin.settings)]
@@ -144,7 +162,7 @@ def study_exhibits(origin: Origin, of_materials: Iterable[Exhibit]) -> tuple[Exh
     return tuple(exhibits)
 
 
-def run_study(origin: Origin, studies: Sequence[tuple[Swept, Spec]], folder: RunFolder, runner: Runner) -> None:
+def run_study(origin: Origin, studies: Sequence[tuple[Swept, Spec]], folder: RunFolder, runner: Runner) -> Accesses:
     """Every point is laid out before any shadow is trained, so that bad input costs no training."""
     designs = []
     with noting() as skipped:
@@ -166,3 +184,8 @@ def run_study(origin: Origin, studies: Sequence[tuple[Swept, Spec]], folder: Run
         points=tuple(points),
     )
     folder.write(manifest)
+    return {
+        (number, arm.name): designs[number].access(point, arm)
+        for number, point in enumerate(points)
+        for arm in point.arms
+    }

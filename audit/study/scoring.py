@@ -9,20 +9,12 @@ import numpy as np
 from fourworld._audit.calibrators.catalogue import Scores
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.metrics.divergence import diverged
+from fourworld._audit.observers.questions import Access, checked_scores
 from fourworld._audit.scores.readers import LogitReader, Subject, TokenReader
 from fourworld._audit.study.manifest import Point, StudyArm
 from fourworld._audit.study.spec import Role
-from fourworld._families.errors import InputError
 from fourworld._shadows.design import by_world
 from fourworld._shadows.observations import Arrays
-
-
-def checked_scores(reader: LogitReader | TokenReader, name: str, score: Any, shape: tuple[int, int]) -> Values:
-    """(models, records). The score may be the user's own."""
-    values = reader.score(score)
-    if values.shape != shape or not np.isfinite(values).all():
-        raise InputError(f"The score {name!r} must give one finite number for each record. Mend it.")
-    return values
 
 
 class ArmReaders:
@@ -34,7 +26,6 @@ class ArmReaders:
         def read(subjects: Sequence[Subject]) -> LogitReader | TokenReader:
             return point.spec.catalogue.reader(subjects, models, observations[point.base] if point.base else None)
 
-        self._shape = len(models), len(point.subjects)
         self.subjects, self.population = read(point.subjects), read(point.population)
         family = [*arm.family, *[()] * (len(point.subjects) - len(arm.family))]  # controls have none
         views = [[subject.model_copy(update={"query": view}) for view in subject.views] for subject in point.subjects]
@@ -44,10 +35,13 @@ class ArmReaders:
             if part in point.spec.CALIBRATOR_INPUTS
         }
 
-    def values(self, name: str, score: Any) -> dict[str, Values]:
+    def values(self, scores: Mapping[str, Any], access: Access | None = None) -> dict[str, dict[str, Values]]:
         """Of the targets, and of their views and families where a calibrator reads those. Each has a row a shadow."""
-        beside = {part: _padded(reader.score(score), sizes) for part, (reader, sizes) in self._beside.items()}
-        return {"targets": checked_scores(self.subjects, name, score, self._shape)} | beside
+        values = {name: {"targets": one} for name, one in checked_scores(scores, self.subjects, access).items()}
+        for part, (reader, sizes) in self._beside.items():
+            for name, score in scores.items():
+                values[name][part] = _padded(reader.score(score), sizes)
+        return values
 
 
 class ArmScores:
@@ -75,8 +69,7 @@ class ArmScores:
         features = None if features is None else self._by_world(features)
         self.memorisation = None if gaps is None else self._by_world(gaps)[is_evaluated]
         self._scores = {}
-        computed_values = {name: readers.values(name, score) for name, score in scores.items()}
-        for name, values in {**computed_values, **(stored_values or {})}.items():
+        for name, values in {**readers.values(scores), **(stored_values or {})}.items():
             # Only RMIA reads the population, and only as log-probabilities.
             is_read = name in ("loss", "suffix_loss")
             self._scores[name] = Scores(

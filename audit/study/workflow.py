@@ -34,8 +34,8 @@ def study(request: StudyRequest) -> StudyResult:
     executor = Executor.choose(studies[0][1].source(origin, trust), request.device, request.jobs, request.ray)
     with folder.locked():
         runner = Runner(executor, open_store(folder, request.store, request.keep_weights_gb), request.progress, trust)
-        run_study(origin, studies, folder, runner)
-        store_own_values(folder, request.own_scores or {})
+        accesses = run_study(origin, studies, folder, runner)
+        store_own_values(folder, request.own_scores or {}, accesses)
         return analyse(folder)
 
 

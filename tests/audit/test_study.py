@@ -1,4 +1,5 @@
 import csv
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,8 @@ import pytest
 import fourworld
 from fourworld._audit.study.file import read_study
 from fourworld._audit.study.preview import crowded_arms
+from fourworld._audit.study.request import StudyRequest
+from fourworld._audit.study.workflow import study
 
 STUDY = """
 base = "{base}"
@@ -27,6 +30,17 @@ recipe = {{ epochs = 4, learning_rate = 1e-2, batch_size = 16, max_tokens = 32, 
 
 def first_token(answer):
     return float(answer.log_probs[0])
+
+
+def loss_by_asking(answer):
+    """In two rounds, of which the second depends on the model and the record."""
+    opening, as_text = yield [answer.tokens[:8], answer.text]
+    assert opening.base_log_probs == pytest.approx(answer.base_log_probs[:7], abs=1e-3)
+    assert as_text.tokens == answer.tokens
+    if not opening.is_top[0]:
+        [likeliest] = yield [[answer.tokens[0], opening.rival_tokens[0]]]
+        assert likeliest.is_top[0]
+    return as_text.log_probs.mean()
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +64,16 @@ def test_it_names_false_attribution_and_writes_the_tidy_table(ran):
     assert {"rate_h11", "auc_exact", "advantage", "lr_plus", "rexact"} <= {row["metric"] for row in rows}
     assert all(float(row["low"]) <= float(row["value"]) <= float(row["high"]) for row in rows)
     assert fourworld.verify(folder=folder / "out").unchecked == ("first",)
+
+
+def test_a_score_asks_each_shadow_its_own_questions(ran, trained, tmp_path):
+    folder, own_scores = shutil.copytree(ran[0] / "out", tmp_path / "out"), {"asked": loss_by_asking}
+    study(StudyRequest(spec=ran[0] / "study.toml", out=folder, own_scores=own_scores, jobs=1))
+    frame = fourworld.scores(folder=folder, own_scores={"length": lambda answer: len(answer.tokens)})
+    assert frame["asked"].to_numpy() == pytest.approx(frame["loss"].to_numpy(), abs=1e-3)
+    assert not trained and (frame["length"] == 32).all()
+    with pytest.raises(fourworld.InputError, match="a finished folder holds no model"):
+        fourworld.scores(folder=folder, own_scores=own_scores)
 
 
 def test_its_report_shows_every_figure(ran, browser):

@@ -38,25 +38,25 @@ class LanguageMaterial(Material[Tokens]):
         check_fits(self.modality.base, spec.recipe.max_tokens + spec.recipe.offset, len(tokenizer.vocabulary()))
         # Identity is judged on what the model sees, so records are cut before they are compared.
         read = first_passages(self.modality.records["corpus"], tokenizer, spec.recipe, spec.task)
-        self._rows, self._tokenizer = read.rows, read.tokenizer
+        self.rows, self.tokenizer = read.rows, read.tokenizer
         passages = gather(read.texts, spec, origin)
-        self._variants = Variants(spec, passages, self._tokenizer, runner.store, runner.executor.device)
+        self._variants = Variants(spec, passages, self.tokenizer, runner.store, runner.executor.device)
         self.candidates, self.controls = passages.targets, passages.controls
         self.population, self.background = passages.population, passages.background
 
     def _in_place_of(self, target: Tokens, variant: Tokens) -> Tokens:
         """Where texts stand in rows, a new one takes its target's row, as far as that has room."""
-        if not self._rows or variant in self._rows:
+        if not self.rows or variant in self.rows:
             return variant
-        row = self._rows[target].reworded(variant)[: self.spec.recipe.max_tokens]
-        return self._rows.setdefault(row.text, row).text
+        row = self.rows[target].reworded(variant)[: self.spec.recipe.max_tokens]
+        return self.rows.setdefault(row.text, row).text
 
     def _in_places(self, targets: Sequence[Tokens], variants: Iterable[Sequence[Tokens]]) -> list[Passages]:
         pairs = zip(targets, variants, strict=True)
         return [tuple(self._in_place_of(target, text) for text in texts) for target, texts in pairs]
 
     def _laid_out(self, texts: Iterable[Tokens]) -> tuple[Row, ...]:
-        return tuple(self._rows.get(text) or Row.of(text) for text in texts)
+        return tuple(self.rows.get(text) or Row.of(text) for text in texts)
 
     def relatives(self, arm: TextArm) -> list[Passages]:
         return self._in_places(self.candidates, self._variants.relatives(arm))
@@ -74,7 +74,8 @@ class LanguageMaterial(Material[Tokens]):
 
         def subject(record: Tokens, lower: Tokens | None = None, near: Sequence[Tokens] = ()) -> Subject:
             return Subject(
-                text=self._tokenizer.decode(record),
+                text=self.tokenizer.decode(record),
+                tokens=record,
                 query=queries.index[record],
                 lowercase=queries.index[lower] if lower else None,
                 neighbours=tuple(queries.index[text] for text in near),
@@ -88,7 +89,7 @@ class LanguageMaterial(Material[Tokens]):
 
     def lay_out(self, shadow: Shadow[Tokens], recipe: Recipe) -> Shadow[Any]:
         rows = Shadow(self._laid_out(shadow.records), shadow.seed, self._laid_out(shadow.validation))
-        return lay_out(rows, recipe, self._laid_out(self.background), self._tokenizer.end_of_text)
+        return lay_out(rows, recipe, self._laid_out(self.background), self.tokenizer.end_of_text)
 
 
 class CausalMaterial(LanguageMaterial):
