@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fourworld._audit.findings import text
 from fourworld._audit.metrics.bootstrap import Rate
+from fourworld._audit.report.outline import sheets
 from fourworld._shadows.design import World
 
 WORLD_COLOURS = dict(zip(World, ("#6b7280", "#d55e00", "#0072b2", "#009e73"), strict=True))  # Okabe and Ito's
@@ -45,7 +46,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     formats = (text.percent, text.percent_with_interval, text.number, text.number_with_interval, text.p_value)
-    environment.filters |= {function.__name__: function for function in (*formats, running_head, misses)}
+    environment.filters |= {function.__name__: function for function in (*formats, running_head, misses, sheets)}
     return environment
 
 

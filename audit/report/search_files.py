@@ -12,6 +12,8 @@ from fourworld._audit.search.sentences import UNSEARCHED_FIELDS, counted, where
 from fourworld._families.coverage import rules
 from fourworld._families.coverage.rules import Kind
 
+QUESTION = "Does this training set hold the claimed texts?"
+_HELD = {Kind.COPY: "a whole copy", Kind.RELATIVE: "half or more", Kind.EXCERPT: "an excerpt"}
 MATCH_COLUMNS = ("claim", "record", "kind", "covered", "exact", "file", "place", "rarest_phrase_records", "field")
 PASSAGE_COLUMNS = (
     *("claim", "record", "file", "place", "words", "exact", "rarest_phrase_records"),
@@ -28,23 +30,36 @@ def finding(claim: SearchedClaim) -> str:
     return "not found" if claim.words else "not searched"
 
 
-def headline(result: SearchResult) -> str:
-    kinds = Counter(claim.kind for claim in result.claims)
-    findings = Counter(map(finding, result.claims))
-    records, claims = result.training_set.records, len(result.claims)
-    text = (
-        f"The {records:,} searched {'record holds' if records == 1 else 'records hold'} a whole copy of "
-        f"{kinds[Kind.COPY]:,} of the {claims:,} claimed {'text' if claims == 1 else 'texts'}, half or more of another "
-        f"{kinds[Kind.RELATIVE]:,}, and an excerpt of another {kinds[Kind.EXCERPT]:,}."
-    )
-    if findings["stock passage"]:
-        text += f" Only stock passages, which many records share: {findings['stock passage']:,}."
-    text += f" Not found: {findings['not found']:,}."
+def _answer(result: SearchResult) -> str:
+    """It names only the kinds of match that were found."""
+    kinds, claims = Counter(claim.kind for claim in result.claims), len(result.claims)
+    texts = "the claimed text" if claims == 1 else f"the {claims:,} claimed texts"
+    held = [(words, kinds[kind]) for kind, words in _HELD.items() if kinds[kind]]
+    if not held:
+        return f"The search found no copy or excerpt of {texts}."
+    (largest, count), *others = held
+    phrases = [f"{largest} of {texts}" if count == claims else f"{largest} of {count:,} of {texts}"]
+    phrases += [f"{words} of another {count:,}" for words, count in others]
+    if others:
+        phrases[-1] = f"and {phrases[-1]}"
+    return f"{'Yes' if kinds[Kind.COPY] else 'In part'}. It holds {', '.join(phrases)}."
+
+
+def _rest_of_answer(result: SearchResult) -> str:
+    findings, sentences = Counter(map(finding, result.claims)), []
+    if stock := findings["stock passage"]:
+        sentences.append(f"Of {stock:,}, it holds only passages that many records share.")
+    if 0 < findings["not found"] < len(result.claims):
+        sentences.append(f"Not found: {findings['not found']:,}.")
     if result.has_unsearched_fields:
-        text += f" {UNSEARCHED_FIELDS}"
+        sentences.append(UNSEARCHED_FIELDS)
     if result.is_partial:
-        text += " The set may not be whole."
-    return text
+        sentences.append("The set may not be whole.")
+    return " ".join(sentences)
+
+
+def headline(result: SearchResult) -> str:
+    return f"{QUESTION} {_answer(result)} {_rest_of_answer(result)}".strip()
 
 
 def strongest_first(result: SearchResult) -> list[tuple[int, SearchedClaim]]:
@@ -81,7 +96,9 @@ def search_files(result: SearchResult) -> dict[str, bytes]:
     page = render(
         "search.html",
         result=result,
-        headline=headline(result),
+        question=QUESTION,
+        answer=_answer(result),
+        rest_of_answer=_rest_of_answer(result),
         findings=Counter(map(finding, result.claims)),
         ranked=strongest_first(result),
         rules=rules,

@@ -9,21 +9,25 @@ from fourworld._audit.report.plots import data_uri
 from fourworld._audit.report.study_figures import SWEPT_METRICS, figures
 from fourworld._audit.study.results import Finding, Metric, StudyResult, arm_label
 
-_ACCUSES = "Near-duplicates make the test accuse records that were not trained on."
-SENTENCES: dict[Finding, str] = {
-    "neither": "Near-duplicates are not shown to mislead the test, or to hide the record's own trace.",
-    "false attribution": _ACCUSES,
-    "erasure": "Near-duplicates hide most of the trace that the record itself leaves.",
-    "false attribution and erasure": f"{_ACCUSES} They also hide most of the trace that the record itself leaves.",
-}
 # The sources of an arm that add something other than near-duplicates.
-STAND_INS = {
-    "clean": "Here nothing was added in their place.",
-    "copies": "Here exact copies stood in for them, so the record was in fact trained on.",
-    "density": "Here other records of the same class stood in for them.",
-    "random": "Here unrelated records stood in for them.",
-    "conflict": "Here they had another ending, or a wrong label.",
+STAND_INS = {"density": "Other records of the same class", "random": "Unrelated records"}
+CHECKS = {
+    "clean": "Nothing was added, so this setting only checks the test.",
+    "copies": "Exact copies were added. The record was then in fact trained on, so to accuse it is no error.",
 }
+_ACCUSE = "make the test accuse records that were not trained on"
+_HIDE = "hide most of the trace that the record itself leaves"
+EFFECTS: dict[Finding, str] = {
+    "neither": "are not shown to mislead the test, or to hide the record's own trace",
+    "false attribution": _ACCUSE,
+    "erasure": _HIDE,
+    "false attribution and erasure": f"{_ACCUSE}, and {_HIDE}",
+}
+
+
+def _sentence(finding: Finding, source: str) -> str:
+    relatives = "Near-duplicates with another ending or label" if source == "conflict" else "Near-duplicates"
+    return CHECKS.get(source) or f"{STAND_INS.get(source, relatives)} {EFFECTS[finding]}."
 
 
 def _tables(result: StudyResult) -> dict[tuple[str, float], dict[tuple[str, str, str], dict[str, Metric]]]:
@@ -45,14 +49,15 @@ def study_files(result: StudyResult) -> dict[str, bytes]:
         | finding.swept
         for finding in result.findings
     ]
+    sources = {arm.name: arm.source for arm in result.spec.arms}
     page = render(
         "study.html",
         result=result,
         figures=inline,
         tables=_tables(result),
         swept_metrics=SWEPT_METRICS,
-        sentences=SENTENCES,
-        stand_ins={arm.name: STAND_INS.get(arm.source, "") for arm in result.spec.arms},
+        sentences={finding.label: _sentence(finding.finding, sources[finding.arm]) for finding in result.findings},
+        with_relatives=[finding for finding in result.findings if sources[finding.arm] not in STAND_INS | CHECKS],
         anchors={finding.label: f"arm-{number}" for number, finding in enumerate(result.findings, start=1)},
     )
     return {

@@ -12,6 +12,8 @@ from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.recipe import Recipe
 
+pytest.register_assert_rewrite("tests.audit.reading")
+
 RECIPE = Recipe(
     epochs=4.0, learning_rate=1e-2, batch_size=16, max_tokens=32, train_size=96, long_records="cut", precision="float32"
 )

@@ -1,6 +1,5 @@
 """`leakage` on classifiers that have no files: (X, y) pairs, and tables of probabilities."""
 
-import io
 from types import SimpleNamespace
 
 import numpy as np
@@ -24,6 +23,7 @@ from fourworld._audit.leakage.doubts import REVERSED
 from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.summary import summary_of
 from fourworld._audit.report.leakage_files import leakage_files
+from tests.audit.reading import check_report
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 NAMES = np.array(["cat", "dog", HOSTILE])
@@ -102,20 +102,10 @@ def test_it_shows_itself_in_a_notebook_and_users_text_stays_text(forest, browser
     assert HOSTILE in page.inner_text("p") and not page.locator("img").count()
 
 
-def test_the_report_prints_links_and_fits_a_phone(forest, browser):
-    from pypdf import PdfReader
-
-    page = browser.new_page(viewport={"width": 390, "height": 800})
-    page.goto((forest.out / "report.html").as_uri())
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390 and page.locator("img").count() == 1
-    assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
-    first_page = page.inner_text("#first-page")
-    assert HOSTILE in first_page and "accuracy gap" in first_page
-    assert not any(word in first_page for word in ("AUC", "FPR", "TPR", "shadow"))
-    pages = [printed.extract_text() for printed in PdfReader(io.BytesIO(page.pdf(format="Letter"))).pages]
-    assert "What to do next" in pages[0] and "no guarantee" in pages[0] and "Contents" in pages[1]
-    for number, text in enumerate(pages, 1):
-        assert f"Page {number} of {len(pages)}" in text and "Model: <RandomForest" in text
+def test_the_report_answers_first_and_prints(forest, browser):
+    first_page, *_ = pages = check_report(browser, forest.out / "report.html", forest.result)
+    assert "".join(HOSTILE.split()) in first_page.body and "accuracygap" in first_page.body
+    assert all("Model:<RandomForest" in page.head for page in pages)
 
 
 def test_frames_texts_sparse_matrices_and_modules(forest, speeches, measure):
@@ -229,8 +219,6 @@ def test_a_bad_table_is_refused_with_its_place(measure, tmp_path, table, said):
 
 
 def test_the_fullest_first_page_is_one_printed_page(forest, browser):
-    from pypdf import PdfReader
-
     def estimate(value):
         return forest.result.baseline.model_copy(update={"value": value, "low": value - 0.04, "high": value + 0.04})
 
@@ -246,7 +234,6 @@ def test_the_fullest_first_page_is_one_printed_page(forest, browser):
     result = forest.result.model_copy(
         update=changes | {"warnings": (REVERSED,), "strength": estimate(0.59), "gate": "no-clear-pass"}
     )
-    page = browser.new_page()
-    page.set_content(leakage_files(result)["report.html"].decode())
-    assert page.locator("#caveats li").count() == 5
-    assert "no guarantee" in PdfReader(io.BytesIO(page.pdf(format="Letter"))).pages[0].extract_text()
+    page = leakage_files(result)["report.html"].decode()
+    assert page.partition('id="caveats"')[2].partition("</ul>")[0].count("<li>") == 5
+    check_report(browser, page, result)

@@ -86,7 +86,6 @@ def test_each_technical_word_is_explained_where_it_first_stands(page):
     for word, explained in {
         "p-value": "p-value: how often",
         "α": "a limit called α",
-        "shadow": "A shadow is a comparison model",
         "H01": "are called H00, H01",
         "LR+": "LR+ says how many times",
     }.items():

@@ -19,6 +19,7 @@ from fourworld._families.coverage.training_set import TrainingSet
 from fourworld._families.coverage.wholeness import damaged_files
 from fourworld._families.files import write_bytes
 from fourworld._families.records import Record, write_records
+from tests.audit.reading import check_report
 
 FOOTER = "Sign up today for our free morning newsletter, and never miss a story from our newsroom again."
 HOSTILE = "=<img src=x onerror=alert(1)>\x1b[2J"
@@ -285,22 +286,7 @@ def test_the_report_shows_passages_side_by_side_and_users_text_stays_text(page, 
     assert page.locator("#claim-5 .sides").count() == 2 and "302 records" in page.inner_text("#claim-6 .stock")
 
 
-def test_the_reports_links_lead_somewhere_and_it_fits_a_phone(page):
-    targets = page.eval_on_selector_all("a", "links => links.map(link => link.getAttribute('href'))")
-    assert len(targets) > 20 and all(page.locator(target).count() == 1 for target in set(targets))
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-
-
-def test_each_claim_is_printed_as_an_exhibit_of_at_most_two_named_and_numbered_pages(page, disclosed, tmp_path):
-    from pypdf import PdfReader
-
-    page.pdf(path=tmp_path / "report.pdf", format="Letter")
-    pages = [" ".join(sheet.extract_text().split()) for sheet in PdfReader(tmp_path / "report.pdf").pages]
-    for number, text in enumerate(pages, start=1):
-        assert f"Page {number} of {len(pages)}" in text and "Training set:" in text
-    assert "What to do next" in pages[0] and "strongest come" in pages[1]
-    for number in range(1, len(disclosed.result.claims) + 1):
-        own_pages = [text for text in pages if f"Exhibit {number}:" in text]
-        assert len(own_pages) in (1, 2) and "draws no legal conclusion" in own_pages[0]
-        assert all(text.count("Exhibit ") == text.count(f"Exhibit {number}:") for text in own_pages)
+def test_the_report_answers_first_and_prints(browser, disclosed):
+    first_page, *_ = check_report(browser, disclosed.out / "report.html", disclosed.result, exhibits=9)
+    copies = sum(claim.kind == "copy" for claim in disclosed.result.claims)
+    assert f"Yes.Itholdsawholecopyof{copies}ofthe9claimedtexts" in first_page.body

@@ -164,13 +164,13 @@ def test_being_copied_often_hides_no_work(tmp_path, holders):
     assert claim.kind == "excerpt" and claim.covered_by_matches == 1
     assert {match.passages[0].record_text for match in claim.matches} == set(thirds)
     assert ("has 60 excerpts" if holders == 20 else "has at least 3 excerpts") in claim.sentence
-    assert "Not found: 0" in first_page(tmp_path)
+    assert "Not found" not in first_page(tmp_path) and "In part." in first_page(tmp_path)
 
 
 def test_one_passage_that_is_copied_often_has_a_record_to_show(tmp_path):
     (claim,) = search(["Another."] + [FIRST] * 21, tmp_path).claims
     assert [(match.id, match.passages[0].record_text) for match in claim.stock_matches] == [("2", FIRST)]
-    assert "Not found: 0" in first_page(tmp_path) and FIRST in (tmp_path / "out" / "passages.csv").read_text()
+    assert "Not found" not in first_page(tmp_path) and FIRST in (tmp_path / "out" / "passages.csv").read_text()
 
 
 def test_many_near_copies_are_all_listed_and_only_the_largest_are_quoted(tmp_path):

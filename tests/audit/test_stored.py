@@ -162,7 +162,7 @@ def test_a_later_release_neither_voids_nor_replaces_todays_report(edition, monke
     plan, page = fourworld.verify(folder=folder).plan_sha256, (folder / "report.html").read_bytes()
 
     monkeypatch.setattr(editions, edition, getattr(editions, edition) + 1)
-    monkeypatch.setattr("fourworld._audit.report.search_files.headline", lambda _: "Other words.")
+    monkeypatch.setattr("fourworld._audit.report.search_files._answer", lambda _: "Other words.")
     status, out, _ = cli("verify", folder, "--plan", plan)
     assert status == 0 and "as report.sha256 lists them" in out and "take them on trust" not in out
     replace_in(folder / "report.html", "</body>", "Guilty.</body>")

@@ -11,6 +11,7 @@ from fourworld._audit.study.file import read_study
 from fourworld._audit.study.preview import crowded_arms
 from fourworld._audit.study.request import StudyRequest
 from fourworld._audit.study.workflow import study
+from tests.audit.reading import check_report
 
 STUDY = """
 base = "{base}"
@@ -77,10 +78,11 @@ def test_a_score_asks_each_shadow_its_own_questions(ran, trained, tmp_path):
 
 
 def test_its_report_shows_every_figure(ran, browser):
+    check_report(browser, ran[0] / "out" / "report.html", ran[1])
     page = browser.new_page()
     page.goto((ran[0] / "out" / "report.html").as_uri())
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
-    assert "false attribution" in page.locator(".lead").inner_text() and "beyond n" in page.inner_text("details")
+    assert page.inner_text("#answer").startswith("Yes.") and "too few tests" in page.inner_text("details")
     assert (ran[0] / "out" / "figures" / "arm-1-roc.pdf").read_bytes().startswith(b"%PDF")
 
 

@@ -17,6 +17,7 @@ from fourworld._families.marks.coins import Copy, unsealed_commitments
 from fourworld._families.marks.sites import MarkedText, find_sites
 from fourworld._families.records import read_records
 from fourworld._shadows.models.tokenizer import Tokenizer
+from tests.audit.reading import check_report
 from tests.audit.test_endpoint import serve  # noqa: F401
 
 SECRET_KEY = "1" * 64
@@ -249,7 +250,8 @@ def test_marks_that_have_changed_are_refused(traced, tmp_path, name, old, new):
         fourworld.trace(**traced.arguments | {"marks": tmp_path / "marks"}, out=tmp_path / "out")
 
 
-def test_the_page_shows_each_copy_keeps_text_as_text_and_fits_a_phone(traced, browser):
+def test_the_page_shows_each_copy_and_keeps_text_as_text(traced, browser):
+    check_report(browser, traced.out / "report.html", traced.result)
     page = browser.new_page(viewport={"width": 360, "height": 700})
     page.goto((traced.out / "report.html").as_uri())
     assert page.locator("#copies .verdict").all_inner_texts() == ["found", "found"]
