@@ -1,7 +1,9 @@
 """Merging an adapter into its base, so that the result computes what peft's unmerged model does."""
 
+import copy
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from fourworld._families.errors import InputError
 from fourworld._shadows.models.embeddings import note_tying, resize, token_tables
 from fourworld._shadows.models.hub import first_line
+from fourworld._shadows.models.lazy import Lazy, edited
 from fourworld._shadows.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_settings
 
 TEST_BATCH = [[5, 9, 2, 7, 7, 3]]
@@ -82,6 +85,23 @@ def _untie(model: torch.nn.Module) -> None:
             seen.add(id(parameter))
 
 
+def _merged_weight(unmerged: Any, weight: torch.Tensor) -> torch.Tensor:
+    layer = copy.deepcopy(unmerged).to(weight.device)
+    layer.get_base_layer().weight = torch.nn.Parameter(weight)
+    layer.merge()
+    return layer.get_base_layer().weight.detach()
+
+
+def _merge_lazily(adapted: Any) -> None:
+    """A streamed layer is merged by peft at each use, since merging it once would hold it in float32."""
+    from peft.tuners.lora import Linear
+
+    for layer in adapted.modules():
+        if isinstance(layer, Linear) and isinstance(layer.weight, Lazy) and not any(layer.lora_bias.values()):
+            layer.weight.data = edited(layer.weight, partial(_merged_weight, copy.deepcopy(layer)))
+            layer.merged_adapters += layer.active_adapters
+
+
 def _outputs(model: Any, rows: int) -> list[torch.Tensor]:
     """The logits of a short record, and every token's embedding, since the record holds few of the tokens."""
     return [model(input_ids=torch.tensor(TEST_BATCH)).logits, model.get_input_embeddings()(torch.arange(rows)[None])]
@@ -110,7 +130,9 @@ def merged(model: Any, adapter: Path) -> Any:
     _untie(adapted)
     try:
         with warnings.catch_warnings(action="ignore"):
+            _merge_lazily(adapted)
             model = adapted.merge_and_unload()
+        outputs = _outputs(model, rows)
     except (NotImplementedError, RuntimeError, ValueError) as error:
         raise InputError(
             f"{adapter}: cannot be merged into its base ({first_line(error)}). Give a whole model, or its outputs."
@@ -119,7 +141,7 @@ def merged(model: Any, adapter: Path) -> Any:
     if was_tied and torch.equal(*token_tables(model)):
         model.get_output_embeddings().weight = model.get_input_embeddings().weight
     note_tying(model)
-    for output, unmerged in zip(_outputs(model, rows), expected, strict=True):
+    for output, unmerged in zip(outputs, expected, strict=True):
         if (output - unmerged).abs().max() > MERGE_TOLERANCE * unmerged.abs().max():
             raise InputError(
                 f"{adapter}: merged into its base, it gives other outputs than unmerged, so it would not be the model "

@@ -1,5 +1,6 @@
 """Loading a Hugging Face model in float32, whole or not at all."""
 
+from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any
@@ -15,9 +16,12 @@ from fourworld._shadows.models import quantised
 from fourworld._shadows.models.adapters import adapter_rows, merged
 from fourworld._shadows.models.embeddings import grow_embeddings
 from fourworld._shadows.models.hub import first_line
-from fourworld._shadows.models.source import ModelSource
+from fourworld._shadows.models.lazy import lazy_weights
+from fourworld._shadows.models.source import ModelSource, read_settings
 
 Model = Any  # a transformers.PreTrainedModel
+
+MOST_HELD_PARAMETERS = 250_000_000  # a larger model that is only read stays in its files
 
 _UNLOADABLE = ImportError, OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError, UnpicklingError
 
@@ -37,6 +41,29 @@ def load_config(folder: Path, remote_code: bool = False) -> Any:
 def parameter_count(kind: Any, config: Any) -> int:
     with torch.device("meta"):
         return kind.from_config(config, trust_remote_code=False).num_parameters()
+
+
+@cache
+def skeleton(source: ModelSource) -> Model:
+    """The model on the meta device, with shapes and no weights."""
+    config = load_config(source.folder, source.trust.code)
+    kind: Any = transformers.AutoModelForCausalLM
+    what = "a causal LM"
+    if source.task == "text_classifier":
+        kind, what = transformers.AutoModelForSequenceClassification, "a classifier"
+    try:
+        with torch.device("meta"):
+            return kind.from_config(config, trust_remote_code=source.trust.code)
+    except _UNLOADABLE as error:
+        raise InputError(f"{source.name}: does not load as {what} ({first_line(error)}). Give one.") from error
+
+
+def is_streamed(source: ModelSource) -> bool:
+    """Whether a causal LM that is only read takes its weights from their files, a layer at a time."""
+    is_pickled = any(path.suffix != ".safetensors" for path in source.weight_files)
+    if source.task != "causal_lm" or is_pickled or quantised.quantisation(source):
+        return False
+    return skeleton(source).num_parameters() > MOST_HELD_PARAMETERS
 
 
 def context_tokens(source: ModelSource) -> int | None:
@@ -68,14 +95,27 @@ def check_fits(source: ModelSource, tokens: int, vocabulary_size: int) -> None:
         )
 
 
-def load_pretrained(kind: Any, source: ModelSource, what: str, **options: Any) -> tuple[Model, list[str]]:
+def _streaming_options(source: ModelSource) -> dict[str, Any]:
+    """In place of the folder, for `from_pretrained`. The files are those that it would choose."""
+    config, index = skeleton(source).config, source.folder / "model.safetensors.index.json"
+    is_single = (source.folder / "model.safetensors").exists() or not index.exists()
+    chosen = getattr(config, "transformers_weights", None) or ("model.safetensors" if is_single else index.name)
+    names = read_settings(source.folder / chosen)["weight_map"].values() if chosen.endswith(".json") else [chosen]
+    return {"config": config, "state_dict": lazy_weights(source.folder / name for name in sorted(set(names)))}
+
+
+def load_pretrained(
+    kind: Any, source: ModelSource, what: str, *, streamed: bool = False, **options: Any
+) -> tuple[Model, list[str]]:
     """The model, and the weights that transformers drew at random because the files lack them."""
     transformers.logging.disable_progress_bar()
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # the callers judge what is missing
     try:
+        if streamed:
+            kind, options = type(skeleton(source)), options | _streaming_options(source)
         model, info = kind.from_pretrained(
-            source.folder,
+            None if streamed else source.folder,
             dtype=torch.float32,  # checkpoints are often float16, in which one AdamW step gives non-finite weights
             use_safetensors=source.weight_files[0].suffix == ".safetensors",
             weights_only=True,
@@ -85,6 +125,7 @@ def load_pretrained(kind: Any, source: ModelSource, what: str, **options: Any) -
             **quantised.loading_options(source),
             **options,
         )
+        model.name_or_path = str(source.folder)
         model = quantised.in_float32(model, source, info["unexpected_keys"])
         if source.adapter:
             model = merged(model, source.adapter)
@@ -117,8 +158,9 @@ def load_classifier(source: ModelSource, *, new_head: bool) -> Model:
     return model
 
 
-def load_causal_lm(source: ModelSource) -> Model:
-    model, missing = load_pretrained(transformers.AutoModelForCausalLM, source, "a causal LM")
+def load_causal_lm(source: ModelSource, streamed: bool = False) -> Model:
+    """A streamed model cannot be trained."""
+    model, missing = load_pretrained(transformers.AutoModelForCausalLM, source, "a causal LM", streamed=streamed)
     check_whole(source, missing)
     with torch.no_grad():  # in two calls, since threads round the rows of one batch differently
         first, second = (model(input_ids=torch.tensor([[1, 2, last]])).logits[0, :2] for last in (3, 4))

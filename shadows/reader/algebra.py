@@ -12,14 +12,16 @@ class Whitener:
     """From vectors whose second moment is M: with S = diag(M)^½, B Bᵀ = (S⁻¹ M S⁻¹ + damping)⁻¹."""
 
     def __init__(self, vectors: torch.Tensor, damping: float) -> None:
-        moment = vectors.T @ vectors / len(vectors)
+        # In place where that can be, since each matrix of a wide layer takes a gigabyte.
+        moment = (vectors.T @ vectors).div_(len(vectors))
         scale = moment.diagonal().sqrt()
         # A coordinate that was always zero has no scale to be judged by, and is left out.
         self._inverse_scale = torch.where(scale > 0, 1 / scale, 0)
-        correlation = self._inverse_scale[:, None] * moment * self._inverse_scale
-        identity = torch.eye(len(moment), device=moment.device)
-        lower = torch.linalg.cholesky(correlation + damping * identity)
-        self._basis = torch.linalg.solve_triangular(lower.T, identity, upper=True)
+        correlation = moment.mul_(self._inverse_scale[:, None]).mul_(self._inverse_scale)
+        correlation.diagonal().add_(damping)
+        lower = torch.linalg.cholesky(correlation)
+        identity = correlation.zero_().fill_diagonal_(1).T
+        self._basis = torch.linalg.solve_triangular(lower.T, identity, upper=True, out=identity)
 
     def __call__(self, vectors: torch.Tensor) -> torch.Tensor:
         """Bᵀ S⁻¹ times each row."""

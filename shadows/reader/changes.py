@@ -4,12 +4,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers.pytorch_utils import Conv1D
 
+from fourworld._shadows.models.lazy import edited
 from fourworld._shadows.models.loading import Model
 from fourworld._shadows.models.source import ADAPTER_WEIGHTS, NO_TRUST
 from fourworld._shadows.models.weights import read_weights
@@ -39,7 +41,7 @@ class FineTune:
         if name in self.adapters:
             return self.adapters[name].up
         module = base.get_submodule(name)
-        change = self.weights[f"{name}.weight"] - module.weight
+        change = edited(self.weights[f"{name}.weight"], partial(torch.Tensor.sub_, other=module.weight.detach()))
         return change.T if isinstance(module, Conv1D) else change
 
     def changed(self, name: str) -> bool:
@@ -65,6 +67,10 @@ def _merged_weights(model: Model) -> Iterator[tuple[str, torch.Tensor]]:
         yield from module.named_parameters(name, recurse=False)
 
 
+def _is_exact_in(weight: torch.Tensor, precision: torch.dtype) -> bool:
+    return precision == weight.dtype or weight.to(precision).equal(weight)
+
+
 def _changed_weights(model: Model, base: Model, saved_as: torch.dtype) -> dict[str, torch.Tensor]:
     """Rounding alone is no change."""
     before, changed = dict(base.named_parameters(remove_duplicate=False)), {}
@@ -75,7 +81,7 @@ def _changed_weights(model: Model, base: Model, saved_as: torch.dtype) -> dict[s
         if after.shape != before[name].shape:  # a trainer may pad or trim the vocabulary
             after = torch.cat([after, before[name][len(after) :]])[: len(before[name])]
         if not after.to(saved_as).equal(before[name].to(saved_as)):
-            changed[name] = after.to(saved_as).float()
+            changed[name] = after if _is_exact_in(after, saved_as) else after.to(saved_as).float()
     return changed
 
 
@@ -107,7 +113,7 @@ def least_precision(model: Model) -> str:
     """In which its matrices could have been saved. Rounding adds noise that is as large as a small change."""
     matrices = [layer.weight for layer in linear_layers(model).values()]
     for name in ("bfloat16", "float16"):
-        if all(matrix.to(getattr(torch, name)).float().equal(matrix) for matrix in matrices):
+        if all(_is_exact_in(matrix, getattr(torch, name)) for matrix in matrices):
             return name
     return "float32"
 
@@ -120,7 +126,7 @@ def anchored(base: Model, tuned: FineTune) -> Iterator[None]:
     try:
         # The weights are swapped and not added to, so that they come back bit for bit.
         for name, weight in moved.items():
-            weight.data = torch.lerp(weight.data, tuned.weights[name], ANCHOR)
+            weight.data = edited(weight, partial(torch.Tensor.lerp_, end=tuned.weights[name], weight=ANCHOR))
         yield
     finally:
         for name, weight in moved.items():

@@ -11,7 +11,7 @@ from fourworld._families.errors import InputError, RunError
 from fourworld._families.rows import Row
 from fourworld._shadows.design import digest
 from fourworld._shadows.engine.fast import fuse_activations
-from fourworld._shadows.models.loading import Model, load_causal_lm
+from fourworld._shadows.models.loading import Model, is_streamed, load_causal_lm
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_adapter, of_model
@@ -148,16 +148,21 @@ def read_weights_of(
     """The arrays that an observation gains. A shadow's `source` is its base."""
     name = f"A shadow of {source.name}" if asked.form else source.name
     check_built_alike(source, base_source, name)
-    base = frozen_base(base_source, model.device, lambda: fuse_activations(load_causal_lm(base_source)))
+    streamed = is_streamed(base_source)
+    base = frozen_base(base_source, model.device, lambda: fuse_activations(load_causal_lm(base_source, streamed)))
 
-    if source.adapter and not asked.form:
-        form, tuned = ADAPTER, of_adapter(model, base, source.adapter)
-    else:
-        form = asked.form or least_precision(model)
-        tuned = of_model(model, base, form)
-    parts = Parts.of(base, tuned, dense_layers(base))
-    check_readable(tuned, parts, name, base_source.name)
+    def compare() -> tuple[str, FineTune, Parts]:
+        if source.adapter and not asked.form:
+            form, tuned = ADAPTER, of_adapter(model, base, source.adapter)
+        else:
+            form = asked.form or least_precision(model)
+            tuned = of_model(model, base, form)
+        parts = Parts.of(base, tuned, dense_layers(base))
+        check_readable(tuned, parts, name, base_source.name)
+        return form, tuned, parts
 
+    # A streamed checkpoint is asked in parts, and each comparison would go through all its files.
+    form, tuned, parts = _last("change", model_key, compare) if streamed and not asked.form else compare()
     of_this_model = Reading(model, f"{model_key} as {form}", base, tuned, parts)
     if asked.crossed:
         reading = of_this_model.crossed(asked.reference, rows)

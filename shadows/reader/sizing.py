@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 import psutil
 import torch
-from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
 from transformers.pytorch_utils import Conv1D
 
-from fourworld._shadows.models.loading import Model, load_config
+from fourworld._shadows.models.loading import Model, skeleton
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS
 from fourworld._shadows.reader.changes import linear_layers
@@ -21,7 +19,7 @@ MOST_ADAPTED_WIDTH = 49_152  # of their outputs. An adapter has few weights, so 
 WEIGHTS_PER_TOKEN = 3  # a solve for few weights needs little reference text
 MOST_TOKENS = 128_000
 WRITTEN_SHARE = 1 / 4  # of those tokens, where the model has to write them
-MEMORY_SHARE = 1 / 4  # of the machine's, for the reference's gradients in the embeddings and the head
+MEMORY_SHARE = 1 / 8  # of the machine's, for the reference's gradients in the embeddings and the head
 WHITENING_TOKENS = 16_000
 
 Shapes = Mapping[str, tuple[int, int]]  # by layer: its outputs and its inputs
@@ -81,7 +79,7 @@ class Size:
             parameters=model.num_parameters(),
             weights_read=weights_read,
             layer_bytes=torch.float32.itemsize * width,
-            table_bytes=torch.float32.itemsize * 4 * embeddings.shape[1],  # with the copies that a solve makes
+            table_bytes=torch.float32.itemsize * 2 * embeddings.shape[1],
             operations_per_query_token=of_query,
             operations_per_reference_token=of_query + 2 * weights_read + 2 * BATCH_TOKENS * width,
         )
@@ -113,20 +111,11 @@ class Size:
         return of_models + tokens * self.table_bytes + min(tokens, WHITENING_TOKENS) * self.layer_bytes
 
 
-@cache
-def _skeleton(source: ModelSource) -> Model:
-    """Fetches no weights."""
-    config = load_config(source.folder, source.trust.code)
-    kind = AutoModelForSequenceClassification if source.task == "text_classifier" else AutoModelForCausalLM
-    with torch.device("meta"):
-        return kind.from_config(config, trust_remote_code=source.trust.code)
-
-
 def size_of(base: ModelSource) -> Size:
-    return Size.of(_skeleton(base))
+    return Size.of(skeleton(base))
 
 
 def is_built_as(model: ModelSource, base: ModelSource) -> bool:
     """Whether the one's weights can be read against the other's. Their vocabularies may differ in size."""
-    ours, theirs = _skeleton(model), _skeleton(base)
+    ours, theirs = skeleton(model), skeleton(base)
     return type(ours) is type(theirs) and shapes_of(ours) == shapes_of(theirs)

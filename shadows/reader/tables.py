@@ -14,6 +14,7 @@ from fourworld._shadows.reader.gradients import Lookups
 
 WHITENING_DAMPING = 0.1
 STEPS = 8
+ROWS_AT_ONCE = 2048  # of a table, whose copies would take gigabytes
 PRIOR_COUNT = 3  # added to a token's count in the reference, where the count sets its weight
 
 
@@ -42,17 +43,22 @@ class Table:
 
         u is its row's whitened change, and F sums v vᵀ over its vectors in the reference, which have length 1.
         """
-        tokens = torch.cat([batch.tokens[batch.strengths > 0] for batch in reference])
-        vectors = torch.cat([batch.vectors[batch.strengths > 0] for batch in reference])
-        width = vectors.shape[1]
-        seen, places, counts = tokens.unique(return_inverse=True, return_counts=True)
-        damping = self._settings.damping * (counts[:, None] + 1) / width
+        tokens = [batch.tokens[batch.strengths > 0] for batch in reference]
+        seen, places, counts = torch.cat(tokens).unique(return_inverse=True, return_counts=True)
+        places_of_batches = places.split(list(map(len, tokens)))
+        damping = self._settings.damping * (counts[:, None] + 1) / change.shape[1]
 
         def times_matrix(directions: torch.Tensor) -> torch.Tensor:
-            products = torch.linalg.vecdot(vectors, directions[places])
-            return (damping * directions).index_add_(0, places, vectors * products[:, None])
+            """A batch at a time, since all the reference's vectors may take gigabytes."""
+            total = damping * directions
+            for batch, rows in zip(reference, places_of_batches, strict=True):
+                vectors = batch.vectors[batch.strengths > 0]
+                total.index_add_(0, rows, vectors * torch.linalg.vecdot(vectors, directions[rows])[:, None])
+            return total
 
-        solution = normalize(self._whitener.of_change(change))
+        solution = torch.empty(change.shape, device=change.device)
+        for rows, of_change in zip(solution.split(ROWS_AT_ONCE), change.split(ROWS_AT_ONCE), strict=True):
+            normalize(self._whitener.of_change(of_change), out=rows)
         weights = (1 + counts / PRIOR_COUNT) ** -self._settings.decline
         solution[seen] = weights[:, None] * normalize(conjugate_gradients(times_matrix, solution[seen], STEPS))
         return solution

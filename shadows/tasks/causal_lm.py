@@ -22,7 +22,7 @@ from fourworld._shadows.engine.sampling import continued
 from fourworld._shadows.engine.stacked import STACKED_ATTENTION, capturable_autocast, fit_stacked
 from fourworld._shadows.engine.summary import summarise
 from fourworld._shadows.engine.unpadded import attending
-from fourworld._shadows.models.loading import Model, load_causal_lm, load_config, parameter_count
+from fourworld._shadows.models.loading import Model, is_streamed, load_causal_lm, load_config, parameter_count
 from fourworld._shadows.models.source import ModelSource, model_folder
 from fourworld._shadows.observations import Continued, Observation, QuerySet
 from fourworld._shadows.packing import Example, rows_of
@@ -33,9 +33,9 @@ MAX_STEP_TOKENS = 8192  # up to here a recipe's accumulated batches are trained 
 
 
 @lru_cache(maxsize=1)
-def _pristine(source: ModelSource) -> Model:
+def _pristine(source: ModelSource, streamed: bool) -> Model:
     """Loaded once in each process, and only ever copied."""
-    return load_causal_lm(source)
+    return load_causal_lm(source, streamed)
 
 
 def size(base: str, recipe: Recipe) -> int:
@@ -44,7 +44,7 @@ def size(base: str, recipe: Recipe) -> int:
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
     """With no recipe, the model as it was saved."""
-    pristine = _pristine(source)
+    pristine = _pristine(source, recipe is None and is_streamed(source))
     torch.manual_seed(seed)
     return prepared(copy.deepcopy(pristine), AutoModelForCausalLM, recipe, source.name).to(device).eval()
 

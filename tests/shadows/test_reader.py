@@ -290,7 +290,7 @@ def test_a_7b_model_is_read_in_one_layer_with_a_reference_that_fits_the_memory(m
     memory = sizing.psutil.virtual_memory()._replace(total=16e9)
     monkeypatch.setattr(sizing.psutil, "virtual_memory", lambda: memory)
     size = sizing.Size.of(llama_7b)
-    assert 3.9e9 < size.reference_tokens * size.table_bytes <= 4e9
+    assert 1.95e9 < size.reference_tokens * size.table_bytes <= 2e9
 
 
 @pytest.mark.parametrize(("adapters", "has_reference"), [(False, True), (False, False), (True, True)])
