@@ -11,6 +11,7 @@ from fourworld._audit.observers.served import Served
 from fourworld._audit.observers.supplied import write_answers
 from fourworld._audit.runs.migrations.format_2.audit import upgraded_queries
 from fourworld._audit.runs.outputs import check_output_file
+from fourworld._audit.runs.runner import Runner
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
 from fourworld._families.files import compression_of, read_text
@@ -19,6 +20,8 @@ from fourworld._shadows.jobs import Stack, run_stack
 from fourworld._shadows.models.source import Trust
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import QuerySet
+from fourworld._shadows.parts import streams
+from fourworld._shadows.store import Store
 
 
 def read_query_file(path: Path) -> QueryFile:
@@ -81,5 +84,11 @@ def observe(
     if outputs_only:
         query_file = query_file.of_outputs_only()
     job = query_file.job(str(model), str(base) if base else None, trust)
-    [(arrays, _)] = run_stack(Stack([job]), Executor.choose(job.source, device, 1).device)
+    executor = Executor.choose(job.source, device, 1)
+    parts = Path(out).with_name(f".{Path(out).name}.parts")  # from which a run that is cut short resumes
+    if streams(job):
+        [arrays] = Runner(executor, Store(parts), progress).run([job])
+    else:
+        [(arrays, _)] = run_stack(Stack([job]), executor.device)
     write_answers(Path(out), job.query_set, arrays, job.source.sha256)
+    shutil.rmtree(parts, ignore_errors=True)

@@ -8,12 +8,12 @@ import numpy as np
 
 from fourworld._audit.findings.text import percent
 from fourworld._audit.leakage.manifest import Row
-from fourworld._audit.leakage.parts import Part, narrowed, parts_of, tokens_of
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.runs.preview import Preview
 from fourworld._shadows.cost import Workload, measure, reading_seconds
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
+from fourworld._shadows.parts import Part, narrowed, parts_of, sharing, tokens_of
 from fourworld._shadows.store import Store
 
 TIMED_SHARE = 1 / 8  # of a part's tokens
@@ -37,7 +37,7 @@ def _timed(job: Job, device: str) -> tuple[float, float]:
 
 def _seconds(parts: Sequence[Part], executor: Executor) -> float:
     """The workers are timed together, since they slow one another."""
-    middle, executor = parts[(len(parts) - 1) // 2].job, executor.for_at_most(len(parts))
+    middle, executor = parts[(len(parts) - 1) // 2].job, sharing([part.job for part in parts], executor)
     of_part, of_token = np.mean([timing for _, timing in executor.map(_timed, [middle] * executor.workers)], axis=0)
     seconds = float(sum(of_part + of_token * part.tokens for part in parts) / executor.workers)
     if middle.base and (weights := middle.query_set.weights):

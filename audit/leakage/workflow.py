@@ -11,7 +11,6 @@ from typing import Any
 from fourworld._audit.leakage.analysis import analyse
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.manifest import LeakageManifest, Row, TransferShadow
-from fourworld._audit.leakage.parts import run_in_parts
 from fourworld._audit.leakage.preview import preview_leakage
 from fourworld._audit.leakage.redaction import answer_store, leaving_no_answers, without_text
 from fourworld._audit.leakage.request import LeakageRequest
@@ -32,6 +31,7 @@ from fourworld._families.records.skipped import noting
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.observations import Arrays
+from fourworld._shadows.parts import run_in_parts
 
 
 def leakage(request: LeakageRequest) -> LeakageResult:
@@ -112,7 +112,7 @@ def _observed(
     else:
         model_key = sample.model.key
     work = [*sample.jobs, *run.transfer]
-    run_in_parts(work, runner)
+    run_in_parts(work, runner.executor, runner.store, runner.progress)
 
     other_keys = [job.key for job in work if job is not sample.model]
     model_key, of_order = in_label_order(model_key, sample.folder_columns, sample.labelled_sides(), store)

@@ -10,6 +10,7 @@ from fourworld._shadows.executors import Executor, Progress
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import NO_TRUST, Trust
 from fourworld._shadows.observations import Arrays
+from fourworld._shadows.parts import run_in_parts, streams
 from fourworld._shadows.store import Store
 
 
@@ -21,6 +22,7 @@ class Runner:
     trust: Trust = NO_TRUST  # in a study's base
 
     def run(self, jobs: Sequence[Job]) -> list[Arrays]:
+        run_in_parts(list(filter(streams, jobs)), self.executor, self.store, self.progress)
         self.executor.run(jobs, self.store, self.progress if any(job.shadow for job in jobs) else None)
         return [self.store.observation(job.key) for job in jobs]
 

@@ -13,7 +13,6 @@ from experiments.benchmarks.shadows import full_records
 from experiments.benchmarks.timing import fresh, seconds
 from experiments.stock import stock_log_probs, train_stock
 from experiments.trial.targets import BASE, RECIPE
-from fourworld._audit.leakage.parts import parts_of, tokens_of
 from fourworld._families.chunks import chunks
 from fourworld._families.files import write_text
 from fourworld._families.labelled import Labelled
@@ -24,6 +23,7 @@ from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import find_base
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import QuerySet
+from fourworld._shadows.parts import parts_of, tokens_of
 from fourworld._shadows.tasks.text_classifier import OBSERVE_BATCH
 
 RECORDS, SENTENCES = 2000, 400

@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import safe_open
 from torch.utils._pytree import tree_map_only
@@ -80,10 +81,10 @@ class Lazy(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         first, rest, options = args[0], args[1:], kwargs or {}
+        # Where autograd is off, operations such as `to` arrive whole, and most of their steps need no values.
+        if (result := operation.decompose(*args, **options)) is not NotImplemented:
+            return result
         if operation.is_view and isinstance(first, Lazy):
-            # Where autograd is off, `to` and `reshape` arrive whole, and they may have to copy.
-            if (result := operation.decompose(*args, **options)) is not NotImplemented:
-                return result
             return _view(first, lambda tensor: operation(tensor, *rest, **options))
         if operation in (aten.clone.default, aten._to_copy.default) and _is_unwritten(first):
             return _copy(first, options)
@@ -163,7 +164,10 @@ class _Saved:
             if device.type == "cuda":
                 room = GPU_SHARE * torch.cuda.get_device_properties(device).total_memory
                 self.on_gpu = saved if torch.cuda.memory_allocated(device) < room else None
-        return saved.to(device, torch.float32, copy=True)
+        if device.type != "cpu":
+            return saved.to(device, torch.float32, copy=True)
+        # NumPy asks for huge pages. With torch's small ones, page faults take as long as the copy.
+        return torch.from_numpy(np.empty(saved.shape, np.float32)).copy_(saved)
 
 
 def lazy_weights(paths: Iterable[Path]) -> dict[str, torch.Tensor]:

@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld._audit.calibrators.learned import Learner, folds, out_of_fold
-from fourworld._audit.leakage import parts, workflow
+from fourworld._audit.leakage import workflow
 from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.sides import Sides
 from fourworld._audit.metrics.bootstrap import Resamples
@@ -19,6 +19,7 @@ from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
 from fourworld._families.records import Record, write_records
+from fourworld._shadows import parts
 from fourworld._shadows.design import Shadow
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.models.source import find_model

@@ -6,10 +6,10 @@ import pytest
 
 import fourworld
 from fourworld import InputError
-from fourworld._audit.leakage import parts
 from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.workflow import plan_leakage
 from fourworld._families.labelled import Labelled
+from fourworld._shadows import parts
 from fourworld._shadows.design import Shadow
 from fourworld._shadows.models.source import find_base
 from fourworld._shadows.models.tokenizer import Tokenizer

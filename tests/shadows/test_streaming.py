@@ -1,17 +1,24 @@
 """A model that stays in its files gives what it gives in memory, and is never held whole."""
 
+from dataclasses import replace
+
 import numpy as np
 import peft
 import pytest
 import torch
 import transformers
 
+from fourworld._audit.runs.runner import Runner
 from fourworld._families.rows import Row
+from fourworld._shadows import parts
+from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.models import lazy, loading
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.observations import QuerySet, WeightQuery
 from fourworld._shadows.reader import observer
+from fourworld._shadows.store import Store
+from tests.shadows.stand_in import standing_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # peft's, of ties and saved embeddings
 
@@ -90,8 +97,48 @@ def test_few_of_a_streamed_models_weights_are_in_memory_at_once(adapter, tmp_pat
     assert len(counts) > 100 and max(counts) <= 4
 
 
+def test_a_streamed_model_is_asked_in_parts_and_resumes(tmp_path, monkeypatch):
+    job, store, told = saved_job(tmp_path, "llama", layers=1), Store(tmp_path / "store"), []
+    whole = answers(job)
+    monkeypatch.setattr(loading, "MOST_HELD_PARAMETERS", 0)
+    monkeypatch.setattr(parts, "CPU_PART_TOKENS", 18)
+    observer._kept.clear()
+
+    def interrupt(done, _):
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Runner(Executor("cpu", 2), store, interrupt).run([job])
+    [resumed] = Runner(Executor("cpu", 2), store, lambda *counts: told.append(counts)).run([job])
+
+    assert told == [(1, 2), (2, 2)]
+    np.testing.assert_allclose(resumed["reading"], whole["reading"], atol=1e-3)
+
+
 def test_writing_to_a_lazy_weight_reaches_its_views_and_not_its_copies():
     weight = lazy.Lazy(torch.empty(2, 3), torch.device("cpu"), lazy._Values(lambda _: torch.zeros(2, 3)))
     view, copy = weight.T, weight.clone()
     weight[1] += 1
     assert view.sum(dim=0).tolist() == [0, 3] and not copy.any()
+
+
+@pytest.mark.parametrize(
+    ("kind", "adapter", "streamed"), [("gpt2", None, False), ("gpt2", None, True), ("llama", {}, True)]
+)
+def test_another_device_gives_the_same_answers(kind, adapter, streamed, tmp_path, monkeypatch):
+    job = saved_job(tmp_path, kind, adapter, layers=1)
+    job = replace(job, query_set=replace(ASKED, weights=replace(ASKED.weights, crossed=not streamed)))
+    monkeypatch.setattr(observer, "_kept", {})
+    on_cpu = answers(job)
+    if streamed:
+        monkeypatch.setattr(loading, "MOST_HELD_PARAMETERS", 0)
+
+    with standing_in() as device:
+        with pytest.raises(AssertionError, match="two devices"):
+            torch.ones(2, device=device) + torch.ones(2)
+        elsewhere = answers(job, device)
+
+    assert str(observer._kept["base"][1].device) == device
+    for name, values in on_cpu.items():
+        np.testing.assert_allclose(elsewhere[name], values, atol=0.01, err_msg=name)

@@ -59,7 +59,7 @@ def audit(request: AuditRequest, dry_run: DryRun = False) -> None:
         return display.show_preview(AUDIT.preview(replace(request, status=terminal.note)))
     if is_endpoint(request.model):
         terminal.note("The server is asked about every query before any shadow is trained.")
-    with terminal.progress() as progress:
+    with terminal.progress("Jobs") as progress:  # shadows, and the parts in which a large model is asked
         result = AUDIT.run_and_report(replace(request, progress=progress))
     display.show(result, request.out)
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fourworld._audit.runs.runner import Runner
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
+from fourworld._shadows.executors import Executor, Progress
 from fourworld._shadows.jobs import Job
-from fourworld._shadows.observations import READINGS, Arrays, Observation, QuerySet
+from fourworld._shadows.models.source import ModelSource
+from fourworld._shadows.observations import READINGS, Arrays, Continuation, QuerySet
+from fourworld._shadows.store import Store
 
 # Each part loads the model again.
 CPU_PART_TOKENS, GPU_PART_TOKENS = 2**13, 2**17
@@ -29,6 +31,8 @@ def tokens_of(asked: QuerySet[Any]) -> list[int]:
     """The work that each query takes."""
 
     def size(query: Any) -> int:
+        if isinstance(query, Continuation):
+            return len(query.prompt) + len(query.tokens)
         if not isinstance(query, Labelled):
             return len(asked.contexts.get(query, query)) * max(1, PASSES_PER_READING * len(asked.readings))
         if isinstance(query.content, Image):
@@ -69,7 +73,8 @@ def joined(parts: Sequence[Part], answers: Sequence[Arrays]) -> Arrays:
     if "logits" in whole:
         return {name: values[original_order] for name, values in whole.items()}
     lengths = np.concatenate([np.diff(arrays["offsets"]) for arrays in answers])
-    positions = Observation(**whole | {"offsets": np.append(0, lengths.cumsum())}).positions(original_order)
+    of_queries = np.split(np.arange(lengths.sum()), lengths.cumsum()[:-1])
+    positions = np.concatenate([of_queries[place] for place in original_order])
     ordered = {"offsets": np.append(0, lengths[original_order].cumsum())}
     if "form" in whole:
         ordered["form"] = answers[0]["form"]
@@ -78,16 +83,29 @@ def joined(parts: Sequence[Part], answers: Sequence[Arrays]) -> Arrays:
     return ordered
 
 
-def run_in_parts(jobs: Sequence[Job], runner: Runner) -> None:
+def streams(job: Job) -> bool:
+    """Whether it asks a model that is too large to be held, which may take hours."""
+    if job.shadow or not isinstance(job.source, ModelSource):
+        return False
+    from fourworld._shadows.models.loading import is_streamed
+
+    return is_streamed(job.source)
+
+
+def sharing(jobs: Sequence[Job], executor: Executor) -> Executor:
+    """A streamed model gets all the cores in one worker, since each would solve for its weights again."""
+    return executor.for_at_most(1 if executor.device == "cpu" and any(map(streams, jobs)) else len(jobs))
+
+
+def run_in_parts(jobs: Sequence[Job], executor: Executor, store: Store, progress: Progress | None) -> None:
     """Do the jobs whose observations the store lacks. A shadow is one part."""
-    store, executor = runner.store, runner.executor
     lacking = {job.key: job for job in jobs if not store.has_observation(job.key)}
     divided = {key: parts_of(job, executor.device) for key, job in lacking.items() if not job.shadow}
     work = [part.job for parts in divided.values() for part in parts]
     work += [job for job in lacking.values() if job.shadow]
     if not work:
         return
-    executor.for_at_most(len(work)).run(work, store, runner.progress)
+    sharing(work, executor).run(work, store, progress)
     for key, parts in divided.items():
         store.put_observation(key, joined(parts, [store.observation(part.job.key) for part in parts]))
     for key in {job.key for job in work} - {job.key for job in jobs}:
