@@ -7,7 +7,7 @@ from pathlib import Path
 from fourworld._audit.evidence.gaps import GapTest
 from fourworld._audit.evidence.peaks import PeakTest
 from fourworld._audit.evidence.relatives import RelativesTest
-from fourworld._audit.evidence.signals import LOG_PROBS, MARGINS, WEIGHTS, Signal
+from fourworld._audit.evidence.signals import LOG_PROBS, MARGINS, WEIGHTS, WEIGHTS_OF_RECORDS, Signal
 from fourworld._audit.findings import scope
 from fourworld._audit.findings.wording import Wording
 from fourworld._audit.modalities.base import Modality
@@ -76,6 +76,7 @@ _OF_ROWS = replace(
     recipe_advice="Check the estimator's parameters and the recipe's train_size",
     blind_spots=scope.OF_TABLE_CLASSIFIERS,
 )
+_OF_NETWORKS = [MARGINS, WEIGHTS_OF_RECORDS]
 
 TASKS = [
     Task(
@@ -89,10 +90,8 @@ TASKS = [
         bounds_verbatim=True,
     ),
     Task("diffusion_lm", Recipe, Texts, [LOG_PROBS], GapTest, _OF_MASKED_TOKENS, catalogue.OF_DIFFUSION_LMS),
-    Task(
-        "text_classifier", Recipe, LabelledTexts, [MARGINS], PeakTest, _OF_LABELLED_TEXTS, catalogue.OF_TEXT_CLASSIFIERS
-    ),
-    Task("image_classifier", ImageRecipe, Images, [MARGINS], PeakTest, _OF_IMAGES, catalogue.OF_CLASSIFIERS),
+    Task("text_classifier", Recipe, LabelledTexts, _OF_NETWORKS, PeakTest, _OF_LABELLED_TEXTS, catalogue.OF_NETWORKS),
+    Task("image_classifier", ImageRecipe, Images, _OF_NETWORKS, PeakTest, _OF_IMAGES, catalogue.OF_NETWORKS),
     Task("table_classifier", TableRecipe, Tables, [MARGINS], PeakTest, _OF_ROWS, catalogue.OF_CLASSIFIERS),
 ]
 

@@ -32,11 +32,12 @@ class _Images(Dataset[tuple[torch.Tensor, int]]):
 
 
 def train_stock_images(
-    name: str, classes: int, records: Sequence[Labelled[Image]], recipe: ImageRecipe, seed: int
+    name: str, classes: int, records: Sequence[Labelled[Image]], recipe: ImageRecipe, seed: int, start: Any = None
 ) -> torch.nn.Module:
-    """For recipes with AdamW and one cycle."""
+    """For recipes with AdamW and one cycle. `start` has weights for all but the head."""
     torch.manual_seed(seed)
     model = fourworld.network(name=name, classes=classes, width=recipe.width)
+    model.load_state_dict(start or {}, strict=False)
     loader = DataLoader(_Images(records, recipe, augment=True), recipe.batch_size, shuffle=True)
     optimizer = torch.optim.AdamW(model.parameters(), weight_decay=recipe.weight_decay, fused=True)
     steps = recipe.steps(len(records))

@@ -12,9 +12,9 @@ from fourworld._shadows.code_hash import code_sha256
 from fourworld._shadows.design import Shadow, digest
 from fourworld._shadows.engine import NotStackable
 from fourworld._shadows.keys import keyed_settings
-from fourworld._shadows.models.source import ModelSource, ObjectSource, Source
-from fourworld._shadows.observations import Arrays, Logits, QuerySet
-from fourworld._shadows.recipe import INERT_KEYS, OUTPUT_KEYS, RECORD_KEYS, Training
+from fourworld._shadows.models.source import ModelSource, Network, ObjectSource, Source
+from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.recipe import INERT_KEYS, OUTPUT_KEYS, RECORD_KEYS, ImageRecipe, Training
 from fourworld._shadows.tasks import Trainer, load_trainer
 
 ENGINE_VERSION = 1  # raise it when the same job would train another model
@@ -28,7 +28,7 @@ class Job:
     query_set: QuerySet[Any]
     recipe: Training | None = None
     shadow: Shadow[Any] | None = None
-    base: ModelSource | None = None  # against which a checkpoint's weights are read; a shadow's is its source
+    base: ModelSource | Network | None = None  # against which a checkpoint's weights are read; a shadow's is its source
 
     @cached_property
     def model_key(self) -> str:
@@ -62,22 +62,31 @@ class Stack:
 Done = list[tuple[Arrays, Arrays]]  # each job's observation, and its newly trained weights if they fit
 
 
+def _read_weights(trainer: Trainer, model: Any, job: Job) -> Arrays:
+    from fourworld._shadows.reader.classifier import read_classifier
+    from fourworld._shadows.reader.images import read_images
+    from fourworld._shadows.reader.observer import read_weights_of
+
+    asked, source = job.query_set, job.source
+    base: Any = job.base or source
+    if isinstance(source, Network):
+        assert isinstance(job.recipe, ImageRecipe)
+        before = trainer.start(base, job.recipe, 0, str(next(model.parameters()).device))
+        return read_images(model, digest(job.model_key, base.key), str(source.weights), before, asked, job.recipe)
+    assert isinstance(source, ModelSource) and asked.weights
+    if source.task == "text_classifier":
+        return read_classifier(model, job.model_key, source, base, asked.weights, asked.queries)
+    return read_weights_of(model, job.model_key, source, base, asked.weights, asked.rows)
+
+
 def _observe(trainer: Trainer, model: Any, job: Job) -> Arrays:
     asked = job.query_set
     whole_rows = (
         replace(asked, queries=tuple(row.tokens for row in asked.rows), contexts={}) if asked.contexts else asked
     )
     observation = trainer.observe(model, whole_rows, job.recipe)
-    if asked.weights and isinstance(job.source, ModelSource) and (job.shadow or job.base):
-        from fourworld._shadows.reader.classifier import read_classifier
-        from fourworld._shadows.reader.observer import read_weights_of
-
-        base = job.base or job.source
-        if isinstance(observation, Logits):
-            read = read_classifier(model, job.model_key, job.source, base, asked.weights, asked.queries)
-        else:
-            read = read_weights_of(model, job.model_key, job.source, base, asked.weights, asked.rows)
-        observation = replace(observation, **read)
+    if asked.weights and (job.shadow or job.base):
+        observation = replace(observation, **_read_weights(trainer, model, job))
     return (observation.of_texts(asked.rows) if asked.contexts else observation).arrays()
 
 

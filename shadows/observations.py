@@ -33,6 +33,7 @@ class WeightQuery:
     form: str = ""  # in which a shadow is read; a checkpoint is read as it was saved
     shared: bool = False  # gradients are taken at the base itself, once for a model and all its shadows
     crossed: bool = False  # the reference may hold queries: each is read against the half of it that does not
+    images: tuple[Any, ...] = ()  # an image classifier's reference, with their labels
 
     @classmethod
     def drawn_from(cls, rows: Iterable[Row], tokens: int) -> Self:
@@ -61,7 +62,7 @@ class WeightQuery:
     @property
     def sha256(self) -> str:
         reference = [(row.tokens, row.has_loss) for row in self.reference]
-        return digest(READER_VERSION, reference, self.form, self.shared, self.crossed)
+        return digest(READER_VERSION, reference, self.form, self.shared, self.crossed, *self.images)
 
 
 class Continuation(NamedTuple):
@@ -123,6 +124,7 @@ class Logits:
 
     logits: NDArray[np.float32]  # (queries, classes)
     reading: NDArray[np.float32] | None = None  # (queries,): of the weights; higher is more like a trained record
+    form: NDArray[np.int64] | None = None  # (1,): the place in `WEIGHT_FORMS` of the weights that were read
 
     def arrays(self) -> Arrays:
         return {name: values for name, values in vars(self).items() if values is not None}

@@ -70,17 +70,16 @@ def joined(parts: Sequence[Part], answers: Sequence[Arrays]) -> Arrays:
     """The observation that the whole job would have given."""
     original_order = np.concatenate([part.places for part in parts]).argsort()
     whole = {name: _end_to_end([arrays[name] for arrays in answers]) for name in answers[0]}
+    form = {"form": whole.pop("form")[:1]} if "form" in whole else {}
     if "logits" in whole:
-        return {name: values[original_order] for name, values in whole.items()}
+        return {name: values[original_order] for name, values in whole.items()} | form
     lengths = np.concatenate([np.diff(arrays["offsets"]) for arrays in answers])
     of_queries = np.split(np.arange(lengths.sum()), lengths.cumsum()[:-1])
     positions = np.concatenate([of_queries[place] for place in original_order])
     ordered = {"offsets": np.append(0, lengths[original_order].cumsum())}
-    if "form" in whole:
-        ordered["form"] = answers[0]["form"]
     for name in whole.keys() - ordered.keys():
         ordered[name] = whole[name][original_order if name in READINGS else positions]
-    return ordered
+    return ordered | form
 
 
 def streams(job: Job) -> bool:

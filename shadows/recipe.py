@@ -248,9 +248,10 @@ class Normalise(Settings):
 class ImageRecipe(Training):
     """For an image classifier. The defaults are a common recipe for CIFAR."""
 
-    FIXED_KEYS: ClassVar[set[str]] = {"image_size", "classes", "width", "norm", "normalise"}
+    FIXED_KEYS: ClassVar[set[str]] = {"architecture", "image_size", "classes", "width", "norm", "normalise"}
     EPOCHS_TO_MATCH: ClassVar[tuple[float, ...]] = (30.0,)
 
+    architecture: str | None = Field(default=None, exclude_if=lambda name: name is None)  # if the base is weights
     epochs: Epochs = 30.0
     learning_rate: PositiveFloat = 0.1
     batch_size: PositiveInt = 256

@@ -13,6 +13,7 @@ from fourworld._shadows.cost import Space, Workload, measure, reading_bytes, rea
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
+from fourworld._shadows.models.source import ModelSource
 
 _CANNOT = "It cannot show that a record was not trained on, exclude a very close relative, or speak of pre-training."
 _WITH_SHADOWS = (
@@ -67,9 +68,9 @@ def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str
     base, recipe, asked = audit.modality.base, audit.recipes[0], audit.plan.asked_of_shadows
     shadows = audit.fine_tunes
     room = space(base.task, str(audit.inputs.base), recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
-    if not (weights := audit.plan.asked.weights):
+    if not ((weights := audit.plan.asked.weights) and isinstance(base, ModelSource)):
         return room, []
-    more = reading_bytes(base, weights)  # type: ignore[arg-type]
+    more = reading_bytes(base, weights)
     note = f"Reading the weights takes {more / 1e9:.2g} GB. --outputs-only does without it."
     return replace(room, memory_bytes=room.memory_bytes + more), [note]
 

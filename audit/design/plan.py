@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Generic
 
@@ -12,7 +12,7 @@ from fourworld._audit.design.arms import MADE_UP_COUNTS, Arm, arm_in_turn, relat
 from fourworld._audit.runs.frozen import Frozen, Notice
 from fourworld._families.passages import Passages
 from fourworld._shadows.design import Exposure, Shadow, T, block_shadows, draw_worlds, generator
-from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, QuerySet
 from fourworld._shadows.recipe import Training
 
 MAX_CONTROLS = 256  # that every shadow is asked about, unless α needs more
@@ -102,7 +102,10 @@ class Plan(ABC, Generic[T]):
 
     def asked_of_shadows_like(self, answers: Arrays | None) -> QuerySet[Any]:
         """Shadows give the signals that the model gave. A dry run has no answers, and assumes that it gives all."""
-        return self.asked_of_shadows
+        if not self.asked.weights or (answers and "form" not in answers):
+            return self.asked_of_shadows
+        form = WEIGHT_FORMS[answers["form"][0]] if answers else ADAPTER
+        return replace(self.asked_of_shadows, weights=replace(self.asked.weights, form=form))
 
     def stored_outcomes(self, answers: Arrays) -> dict[str, Any]:
         """What the manifest needs beside the model's answers, so that a report can be made from them."""

@@ -44,6 +44,11 @@ def _margins(observation: Arrays, places: Sequence[Place]) -> Values:
     return stable_logit(Prediction(observation["logits"][queries].astype(float), labels))
 
 
+def _readings(observation: Arrays, places: Sequence[Place]) -> Values:
+    return observation["reading"][[query for query, _ in places]].astype(float)
+
+
 LOG_PROBS = Signal.of_tokens("log_probs", "outputs", _log_odds)
 MARGINS = Signal("logits", "outputs", _margins)
 WEIGHTS = Signal.of_tokens("reading", "weights")
+WEIGHTS_OF_RECORDS = Signal("reading", "weights", _readings)

@@ -47,7 +47,7 @@ OF_IMAGE_CLASSIFIERS = (
     f"0.1.0 at α = 5%, {_RECOMPRESSED} such images were falsely attributed; a lighter compression was not measured.",
     f"A member was attributed in {min(_IMAGE_POWER):.0%} to {max(_IMAGE_POWER):.0%} of that trial's cases, and a "
     f"relative alone in up to {max(_IMAGE_ERROR):.0%}. Read LR+ before relying on an attribution.",
-    "A model that did not start from random weights.",
+    "A model that did not start as its shadows do: from the base's weights, or else from random ones.",
 )
 OF_TABLE_CLASSIFIERS = (
     "A relative that differs only in columns, or by amounts, to which the model is blind. A tree reads a whole "

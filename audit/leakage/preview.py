@@ -13,6 +13,7 @@ from fourworld._audit.runs.preview import Preview
 from fourworld._shadows.cost import Workload, measure, reading_seconds
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
+from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.parts import Part, narrowed, parts_of, sharing, tokens_of
 from fourworld._shadows.store import Store
 
@@ -40,7 +41,7 @@ def _seconds(parts: Sequence[Part], executor: Executor) -> float:
     middle, executor = parts[(len(parts) - 1) // 2].job, sharing([part.job for part in parts], executor)
     of_part, of_token = np.mean([timing for _, timing in executor.map(_timed, [middle] * executor.workers)], axis=0)
     seconds = float(sum(of_part + of_token * part.tokens for part in parts) / executor.workers)
-    if middle.base and (weights := middle.query_set.weights):
+    if isinstance(middle.base, ModelSource) and (weights := middle.query_set.weights):
         tokens = sum(part.tokens for part in parts) // executor.workers
         seconds += reading_seconds(middle.base, weights, tokens, executor.device)
     return seconds

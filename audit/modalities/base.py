@@ -1,23 +1,28 @@
 """The seam between the workflows and a kind of record."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, TypeVar
 
+import numpy as np
 from pydantic import field_serializer
 
 from fourworld._audit.design.manifest import AuditManifest
 from fourworld._audit.design.plan import Plan
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice, without_folders
+from fourworld._families.errors import InputError
 from fourworld._families.records import Fields
 from fourworld._families.records.memory import RecordSource
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import Source, Trust
-from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.observations import WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
 
 MAX_CLAIMS = 5000
 SHOWN_IDS = 8
+READING_TYPES = {"reading": np.float32, "form": np.int64}
+
+S = TypeVar("S", bound=Source)
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,8 @@ class QueryFile(Frozen):
     format: Literal[1, 2] = 2
     task: str = "causal_lm"
     base: str
+    weights: WeightQuery | None = None  # asks for a reading of the weights too, against this base:
+    base_sha256: str = ""
 
     @field_serializer("base")
     def _named_without_its_folders(self, base: str) -> str:
@@ -52,7 +59,21 @@ class QueryFile(Frozen):
 
     def of_outputs_only(self) -> Self:
         """Without the queries that only the model's weights can answer."""
-        return self
+        return self.model_copy(update={"weights": None})
+
+    def auditors_base(self, given: str | None, find: Callable[[str], S]) -> S:
+        """The model's weights are compared with the very ones that the auditor's shadows start from."""
+        name = given or self.base
+        remedy = f"Give the auditor's copy of {self.base} as --base, or answer without the weights by --outputs-only."
+        try:
+            base = find(name)
+        except InputError as error:
+            raise InputError(
+                f"The queries ask for a reading of the weights against the base. {error} {remedy}"
+            ) from error
+        if base.sha256 != self.base_sha256:
+            raise InputError(f"{name}: its files are not those of the base that the queries were written for. {remedy}")
+        return base
 
 
 class Modality(ABC):
@@ -83,6 +104,10 @@ class Modality(ABC):
     @abstractmethod
     def are_answers(self, arrays: Arrays, asked: QuerySet[Any]) -> bool:
         """Whether arrays from the other side have the form of an observation of these queries."""
+
+
+def has_known_form(arrays: Arrays) -> bool:
+    return arrays["form"].tolist() in [[form] for form in range(len(WEIGHT_FORMS))]
 
 
 def naming(kind: str, text: str, ids: Sequence[str]) -> list[Notice]:

@@ -142,3 +142,12 @@ def check_recipes(model: ModelSource, recipes: Sequence[Recipe]) -> list[Notice]
         message = "The model is a LoRA adapter, and its shadows train every weight. Add lora to the recipe."
         notices.append(Notice(kind="recipe-lacks-lora", message=message))
     return notices
+
+
+def obstacle_to_reading(model: ModelSource, base: ModelSource) -> str | None:
+    """Why the one's weights cannot be read against the other's."""
+    from fourworld._shadows.reader.sizing import is_built_as
+
+    if model.sha256 == base.sha256:
+        return "the model is its base"
+    return None if is_built_as(model, base) else "the model is not built as its base is"

@@ -29,7 +29,7 @@ RECORDS = (
 IMAGES = "Images: a folder for each class, an .npz file, or torchvision:NAME."
 SERVER = "a server's http://HOST:PORT/v1#MODEL"
 MODEL = f"A folder, a LoRA adapter, a hub NAME[@REVISION] or {SERVER}; for images, a .safetensors file."
-BASE = "The model that it was tuned from; for images, an architecture."
+BASE = "The model that it was tuned from; for images, an architecture or a file of weights."
 OUT = Option("The folder for the report. The same command resumes there.", Path)
 
 Out = Annotated[str | Path, OUT]

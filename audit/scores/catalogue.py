@@ -33,7 +33,7 @@ class Catalogue:
 
 OF_CAUSAL_LMS = Catalogue(TokenReader, SCORES)
 OF_CLASSIFIERS = Catalogue(LogitReader, CLASSIFIER_SCORES)
-OF_TEXT_CLASSIFIERS = Catalogue(LogitReader, CLASSIFIER_SCORES | {"probe": probe})
+OF_NETWORKS = Catalogue(LogitReader, CLASSIFIER_SCORES | {"probe": probe})
 OF_DIFFUSION_LMS = Catalogue(
     TokenReader,
     DIFFUSION_SCORES,

@@ -168,8 +168,8 @@ class Spec(Settings):
         return self
 
     def base_name(self, origin: Origin) -> str:
-        """A folder beside the study file, or else a name."""
-        return str(origin.folder / self.base) if (origin.folder / self.base).is_dir() else self.base
+        """A folder or a file beside the study file, or else a name."""
+        return str(origin.folder / self.base) if (origin.folder / self.base).exists() else self.base
 
     def source(self, origin: Origin, trust: Trust) -> ModelSource | None:
         """The pretrained model that shadows start from, if they do."""
@@ -329,6 +329,12 @@ class ImageSpec(Spec):
     population: Annotated[int, Field(ge=1)] = 256
     recipe: ImageRecipe = ImageRecipe()
     arms: list[ImageArm] = [ImageArm(name="faithful")]
+
+    @model_validator(mode="after")
+    def _has_weights_to_compare(self) -> Self:
+        if "probe" in self.scores and not self.recipe.architecture:
+            raise ValueError("The score 'probe' reads the change from a base's weights. Give their file as the base")
+        return self
 
     @property
     def queries_per_record(self) -> int:

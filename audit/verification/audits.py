@@ -37,6 +37,12 @@ def check_audit(manifest: AuditManifest, observations: Observations) -> None:
         _check_labelled(manifest, observations)
 
 
+def _check_read_alike(manifest: AuditManifest, observations: Observations, *, was_asked: bool) -> None:
+    """Otherwise the reading could be dropped, or swapped, once the outputs were seen to say something else."""
+    forms = {tuple(observations[key].get("form", ())) for key in (manifest.model, *_shadow_keys(manifest))}
+    require(len(forms) == 1 and (was_asked or forms == {()}), "observations", "their weights were not read alike")
+
+
 def _check_texts(manifest: TextManifest, observations: Observations) -> None:
     for key in (manifest.model, manifest.base):
         _check_answers(observations[key], manifest.asked)
@@ -44,13 +50,7 @@ def _check_texts(manifest: TextManifest, observations: Observations) -> None:
         _check_answers(observations[key], manifest.asked_of_shadows)
     require(sum(manifest.control_passages) == len(manifest.controls), "controls", "their passages do not add up")
     require_distinct((target.passages for target in manifest.targets), "targets")
-    # Otherwise the reading could be dropped, or swapped, once the outputs were seen to say something else.
-    forms = {tuple(observations[key].get("form", ())) for key in (manifest.model, *_shadow_keys(manifest))}
-    require(
-        len(forms) == 1 and (manifest.reference is not None or forms == {()}),
-        "observations",
-        "their weights were not read alike",
-    )
+    _check_read_alike(manifest, observations, was_asked=manifest.reference is not None)
     _check_shown_texts(manifest)
     for index, block in enumerate(manifest.blocks):
         place = f"blocks.{index}"
@@ -65,6 +65,7 @@ def _check_texts(manifest: TextManifest, observations: Observations) -> None:
 def _check_labelled(manifest: LabelledManifest, observations: Observations) -> None:
     require(manifest.rests_on_shadows, "blocks", "a classifier needs shadows")
     require(manifest.base is None, "base", "a classifier has no such observation")
+    _check_read_alike(manifest, observations, was_asked=manifest.reference_sha256 is not None)
     asked = [one for target in manifest.targets for one in (target.own, *target.views, *target.relatives)]
     asked += [*manifest.controls, *manifest.members]
     require_distinct((query for query, _ in set(asked)), "targets")  # a query has one label

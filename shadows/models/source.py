@@ -79,10 +79,11 @@ class Network:
     sha256: str = ""  # of the weights
     trust: Trust = NO_TRUST
     task: TaskName = "image_classifier"
+    is_base: bool = False  # training starts from its weights, under a new head
 
     @property
     def key(self) -> str:
-        return digest(self.name.lower(), self.classes, self.sha256)
+        return digest(self.name.lower(), self.classes, self.sha256, *(["base"] if self.is_base else []))
 
     @property
     def checkpoint_bytes(self) -> int:

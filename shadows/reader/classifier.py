@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch.nn.functional import normalize
 
@@ -13,7 +14,7 @@ from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.models.loading import Model, load_classifier
 from fourworld._shadows.models.source import ModelSource
-from fourworld._shadows.observations import Arrays, WeightQuery
+from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, least_precision, of_model
 from fourworld._shadows.reader.gradients import dense_layers, table_names
 from fourworld._shadows.reader.margins import LabelledRow, MarginPasses, keeps_positions
@@ -59,6 +60,10 @@ def _put_head(base: Model, model: Model, tuned: FineTune) -> None:
     base.config.pad_token_id = model.config.pad_token_id
 
 
+def can_be_read(base: ModelSource) -> bool:
+    return keeps_positions(load_classifier(base, new_head=True))
+
+
 def _loaded(source: ModelSource) -> Model:
     base = load_classifier(source, new_head=True)
     if not keeps_positions(base):
@@ -75,12 +80,12 @@ def read_classifier(
     asked: WeightQuery,
     queries: Sequence[Labelled[Tokens]],
 ) -> Arrays:
-    """The array that an observation gains. A shadow's `source` is its base."""
+    """The arrays that an observation gains. A shadow's `source` is its base."""
     check_built_alike(source, base_source, source.name)
     base_source = replace(base_source, classes=model.config.num_labels)
     base = frozen_base(base_source, model.device, lambda: _loaded(base_source))
 
-    form = least_precision(model)
+    form = asked.form if asked.form not in ("", ADAPTER) else least_precision(model)  # adapters are read merged
     tuned = of_model(model, base, form)
     is_untouched = _untouched_tokens(base, tuned, form)
     parts = _parts(base, tuned, is_untouched, asked.reference)
@@ -98,4 +103,4 @@ def read_classifier(
 
     # Dividing by the root of their number gives long and short records about one spread.
     of_rows = [values.sum() / math.sqrt(len(values)) for values in of_tokens.split(list(map(len, rows)))]
-    return {"reading": torch.stack(of_rows).cpu().numpy()}
+    return {"reading": torch.stack(of_rows).cpu().numpy(), "form": np.array([WEIGHT_FORMS.index(form)])}

@@ -30,12 +30,15 @@ def keeps_positions(model: Model) -> bool:
     return len(embedded) == 1 and embedded[0].equal(given)
 
 
-def _margins(logits: torch.Tensor, rows: Sequence[Row]) -> torch.Tensor:
-    """Of each row's label, or of its top class where it has none."""
-    top_classes = logits.argmax(dim=1).tolist()
-    labels = [row.label if isinstance(row, LabelledRow) else top for row, top in zip(rows, top_classes, strict=True)]
+def margins(logits: torch.Tensor, labels: Sequence[int]) -> torch.Tensor:
     columns = torch.tensor(labels, device=logits.device)[:, None]
     return logits.gather(1, columns)[:, 0] - logits.scatter(1, columns, -torch.inf).logsumexp(dim=1)
+
+
+def _labels(logits: torch.Tensor, rows: Sequence[Row]) -> list[int]:
+    """Each row's own, or its top class where it has none."""
+    top_classes = logits.argmax(dim=1).tolist()
+    return [row.label if isinstance(row, LabelledRow) else top for row, top in zip(rows, top_classes, strict=True)]
 
 
 class MarginPasses:
@@ -62,7 +65,8 @@ class MarginPasses:
         with ExitStack() as hooks, torch.enable_grad():
             for name in (embeddings, *self._layers):
                 hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
-            total = _margins(model(**batch).logits, rows).sum()
+            logits = model(**batch).logits
+            total = margins(logits, _labels(logits, rows)).sum()
         at_outputs = dict(zip(outputs, torch.autograd.grad(total, list(outputs.values())), strict=True))
 
         mean_squares = at_outputs[embeddings].square().sum(dim=(1, 2)) / is_token.sum(dim=1)

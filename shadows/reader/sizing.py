@@ -33,7 +33,7 @@ def shapes_of(model: Model) -> dict[str, tuple[int, int]]:
     return shapes
 
 
-def _spread_in_depth(widths: Mapping[str, int], most: int) -> list[str]:
+def spread_in_depth(widths: Mapping[str, int], most: int) -> list[str]:
     """As many as fit, and at least one."""
     names = list(widths)
     for count in range(len(names), 0, -1):
@@ -47,11 +47,11 @@ def _spread_in_depth(widths: Mapping[str, int], most: int) -> list[str]:
 def chosen_layers(shapes: Shapes) -> list[str]:
     """Of those with the widest input, which tells contexts apart best."""
     widest = max((inputs for _, inputs in shapes.values()), default=0)
-    return _spread_in_depth({name: sum(shape) for name, shape in shapes.items() if shape[1] == widest}, MOST_WIDTH)
+    return spread_in_depth({name: sum(shape) for name, shape in shapes.items() if shape[1] == widest}, MOST_WIDTH)
 
 
 def chosen_adapters(shapes: Shapes) -> list[str]:
-    return _spread_in_depth({name: outputs for name, (outputs, _) in shapes.items()}, MOST_ADAPTED_WIDTH)
+    return spread_in_depth({name: outputs for name, (outputs, _) in shapes.items()}, MOST_ADAPTED_WIDTH)
 
 
 @dataclass(frozen=True)

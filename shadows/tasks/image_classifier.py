@@ -23,11 +23,12 @@ from fourworld._shadows.tasks.classifier import observed
 
 OBSERVE_BATCH_PIXELS = 2**16
 ASSUMED_CLASSES = 10  # for an estimate that has not read the corpus
+HEADS = (torch.nn.Linear, torch.nn.Conv2d)
 WRAPPERS = ("module.", "_orig_mod.")  # DataParallel and torch.compile put these before every name
 
 
 def size(base: str, recipe: ImageRecipe) -> int:
-    model = build(base, recipe.classes or ASSUMED_CLASSES, recipe.width)
+    model = build(recipe.architecture or base, recipe.classes or ASSUMED_CLASSES, recipe.width)
     return sum(parameter.numel() for parameter in model.parameters())
 
 
@@ -47,6 +48,9 @@ def _load(model: torch.nn.Module, path: Path, source: Network) -> None:
     weights = read_weights(path, source.trust)
     for wrapper in WRAPPERS * 2:
         weights = {name.removeprefix(wrapper): values for name, values in weights.items()}
+    if source.is_base:  # it had other classes, so the head keeps its random weights
+        *_, head = (name for name, layer in model.named_modules() if isinstance(layer, HEADS))
+        weights |= model.get_submodule(head).state_dict(prefix=f"{head}.")
     wanted = {name: tuple(values.shape) for name, values in model.state_dict().items()}
     given = {name: tuple(values.shape) for name, values in weights.items()}
     for name in [*wanted, *given]:

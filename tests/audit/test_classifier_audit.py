@@ -11,10 +11,12 @@ import PIL.Image
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from scipy.stats import binom
 
 import fourworld
 from experiments.stock_images import train_stock_images
 from fourworld import Verdict
+from fourworld._audit.claims.analysis import analyse
 from fourworld._audit.design.arms import arm_in_turn
 from fourworld._audit.design.plan import Block, Placement
 from fourworld._audit.evidence.examined import WithShadows
@@ -23,6 +25,7 @@ from fourworld._audit.evidence.layout import Layout, Stored
 from fourworld._audit.evidence.peaks import PeakTest
 from fourworld._audit.evidence.signals import MARGINS
 from fourworld._audit.modalities.labelled.manifest import LabelledManifest, LabelledTarget
+from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
 from fourworld._families.variants.images import moved
@@ -132,6 +135,36 @@ def test_a_classifiers_learning_rate_is_matched(case, again, tmp_path):
     assert "recipe-searched" in {warning.kind for warning in result.warnings}
 
 
+def test_an_image_classifier_that_was_tuned_from_a_base_is_read_by_its_weights(case, pixels, tmp_path):
+    recipe = RECIPE.model_copy(update={"architecture": "resnet9", "epochs": 2.0, "learning_rate": 2e-3})
+    start = {name: own for name, own in case.model.state_dict().items() if not name.startswith("head.")}
+    base, model, out = tmp_path / "base.safetensors", tmp_path / "tuned.safetensors", tmp_path / "out"
+    save_file(start | {"head.weight": torch.zeros(9, 32), "head.bias": torch.zeros(9)}, base)  # of other classes
+    images, labels = pixels[0][40:200], pixels[1][40:200]
+    trained = [*map(Labelled, map(Image.of, images[:30]), labels[:30].tolist())]
+    trained += map(Labelled, map(Image.of, pixels[0][600:698]), pixels[1][600:698].tolist())
+    save_file(train_stock_images("resnet9", 3, trained, recipe, 1, start).state_dict(), model)
+    np.savez(tmp_path / "claims.npz", x=images[:60], y=labels[:60])
+    arguments = case.arguments | {"claims": tmp_path / "claims.npz", "base": base, "out": out, "shadows": 16}
+    del arguments["model"]
+    with pytest.raises(fourworld.InputError, match="does not name its network"):
+        fourworld.audit(**arguments, model=model)
+
+    (tmp_path / "recipe.toml").write_text(recipe.toml())
+    arguments["recipe"] = tmp_path / "recipe.toml"
+    result = fourworld.audit(**arguments, model=model)
+    found = [claim.exposure.found for claim in result.claims]
+    from_outputs = [claim.exposure.found for claim in analyse(RunFolder(out), outputs_only=True).claims]
+    assert result.access == "weights" and sum(found[30:]) <= binom.ppf(0.99, 30, 0.05)
+    assert sum(found[:30]) > max(sum(from_outputs[:30]), binom.ppf(0.999, 30, 0.05))
+
+    fourworld.observe(queries=out / "queries.json", model=model, base=base, out=tmp_path / "answers")
+    assert fourworld.audit(**arguments, observations=tmp_path / "answers").claims == result.claims
+    assert fourworld.verify(folder=out).files
+    with pytest.raises(fourworld.InputError, match="not those of the base"):
+        fourworld.observe(queries=out / "queries.json", model=model, base=model, out=tmp_path / "answers")
+
+
 @pytest.mark.parametrize(("of_relatives_alone", "power"), [(0, (0.8, 1)), (3, (0, 0.05))])
 def test_the_tests_hold_their_rate_and_have_power_on_a_planted_truth(of_relatives_alone, power):
     """Training lifts what it sees by 6, and its near variants by 3, unless relatives lift the record as much."""
@@ -169,7 +202,7 @@ def test_the_tests_hold_their_rate_and_have_power_on_a_planted_truth(of_relative
     assert max(h00, h01) <= 0.05 and power[0] <= h10 <= power[1]
 
 
-def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, tmp_path):
+def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, tmp_path, monkeypatch):
     recipe = Recipe(epochs=5.0, learning_rate=1e-2, batch_size=32, max_tokens=32, train_size=64)
     rows = [json.loads(line) for line in labelled_file.read_text().splitlines()]
     names, trained = ["war", "trade", "peace"], rows[:10] + rows[600:654]  # not in sorted order
@@ -182,7 +215,8 @@ def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, t
     (tmp_path / "claims.json").write_text(json.dumps([*rows[:20], {"id": "short", "text": "a", "label": "war"}]))
     (tmp_path / "recipe.toml").write_text(recipe.toml())
     files = {"claims": tmp_path / "claims.json", "model": tmp_path / "model", "recipe": tmp_path / "recipe.toml"}
-    result = fourworld.audit(**files, base=tiny_base, corpus=labelled_file, out=tmp_path, alpha=0.1, shadows=24, jobs=1)
+    files |= {"base": tiny_base, "corpus": labelled_file, "out": tmp_path, "alpha": 0.1, "jobs": 1}
+    result = fourworld.audit(**files, shadows=24, outputs_only=True)
     assert result.task == "text_classifier" and result.claims[-1].verdict is Verdict.ABSTAIN
     assert not result.recipes[0].ruled_out and result.claims[0].relatives[0].id.startswith("reprint of")
     assert all(claim.evidence.distributions["loss"].model > 0 for claim in result.claims[:10])
@@ -195,11 +229,14 @@ def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, t
     (tmp_path / "sorted.json").write_text(json.dumps(queries | {"classes": sorted(names)}))
     with pytest.raises(fourworld.InputError, match="has the classes war, trade, peace"):
         fourworld.observe(queries=tmp_path / "sorted.json", model=files["model"], out=tmp_path / "answers")
-    fourworld.observe(queries=tmp_path / "queries.json", model=files["model"], out=tmp_path / "answers")
+
+    monkeypatch.setattr("fourworld._shadows.observations.CLASSIFIER_REFERENCE_TOKENS", 1024)
+    assert fourworld.audit(**files, shadows=4).access == "weights" and fourworld.verify(folder=tmp_path).files
+    fourworld.observe(queries=tmp_path / "queries.json", model=files["model"], base=tiny_base, out=tmp_path / "answers")
     stored = (
         tmp_path
         / "store"
         / "observations"
         / f"{json.loads((tmp_path / 'manifest.json').read_text())['model']}.safetensors"
     )
-    assert load_file(tmp_path / "answers")["logits"].equal(load_file(stored)["logits"])
+    assert all(load_file(tmp_path / "answers")[name].equal(load_file(stored)[name]) for name in ("logits", "reading"))

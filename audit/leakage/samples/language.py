@@ -7,8 +7,9 @@ from itertools import compress
 from fourworld._audit.leakage.attacks import choose_attacks
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample, counting
-from fourworld._audit.leakage.samples.weights import FORBIDDEN, LACKS_BASE, obstacle_to_reading, without_probe
+from fourworld._audit.leakage.samples.weights import FORBIDDEN, LACKS_BASE, without_probe
 from fourworld._audit.modalities.base import Inputs
+from fourworld._audit.modalities.pairing import obstacle_to_reading
 from fourworld._audit.modalities.text.texts import Texts
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice

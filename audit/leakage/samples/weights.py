@@ -4,18 +4,9 @@ from collections.abc import Sequence
 
 from fourworld._audit.runs.frozen import Notice
 from fourworld._families.errors import InputError
-from fourworld._shadows.models.source import ModelSource
 
 FORBIDDEN = "reads the weights, which --outputs-only forbids. Leave out one of the two."
 LACKS_BASE = "compares the model with its base. Give --base."
-
-
-def obstacle_to_reading(model: ModelSource, base: ModelSource) -> str | None:
-    from fourworld._shadows.reader.sizing import is_built_as
-
-    if model.sha256 == base.sha256:
-        return "the model is its base"
-    return None if is_built_as(model, base) else "the model is not built as its base is"
 
 
 def without_probe(scores: Sequence[str], obstacle: str) -> tuple[list[str], Notice]:

@@ -2,11 +2,12 @@
 
 import base64
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fourworld._audit.modalities.base import Inputs, QueryFile
 from fourworld._audit.modalities.labelled.base import LabelledModality
@@ -21,24 +22,40 @@ from fourworld._families.labelled import Classes, Labelled
 from fourworld._families.miner import Family
 from fourworld._families.records.images import ImageRecord, check_same_size, images_sha256, read_images
 from fourworld._families.variants.images import faithful, moved, views
+from fourworld._shadows.design import digest
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import Network, Trust
-from fourworld._shadows.observations import QuerySet
+from fourworld._shadows.observations import QuerySet, WeightQuery
 from fourworld._shadows.recipe import ImageRecipe
 
 APPEARANCE_SIDE = 4
+REFERENCE_IMAGES = 1024  # by which the weight reader whitens
 LEAST_SHIFTS = ((0, 1), (0, -1), (1, 0), (-1, 0))
 
 
-def _observing(weights: str, network: Network, recipe: ImageRecipe, asked: QuerySet[Labelled[Image]]) -> Job:
-    from fourworld._shadows.tasks.image_classifier import check_fits
-
+def _with_file(network: Network, weights: str, *, is_base: bool = False) -> Network:
     path = Path(weights)
     if not path.is_file():
-        raise InputError(f"{weights}: no such file. Give the classifier's weights as one .safetensors file.")
-    source = Network(network.name, network.classes, path.resolve(), file_sha256(path), network.trust)
+        raise InputError(f"{weights}: no such file. Give the network's weights as one .safetensors file.")
+    return replace(network, weights=path.resolve(), sha256=file_sha256(path), is_base=is_base)
+
+
+def _base(given: str, recipe: ImageRecipe, classes: int, trust: Trust) -> Network:
+    """An architecture, or a file of weights whose architecture the recipe names."""
+    network = Network(recipe.architecture or given, classes, trust=trust)
+    if recipe.architecture:
+        return _with_file(network, given, is_base=True)
+    if Path(given).is_file():
+        raise InputError(f'{given}: does not name its network. Give a recipe that does, as architecture = "resnet18".')
+    return network
+
+
+def _observing(weights: str, base: Network, recipe: ImageRecipe, asked: QuerySet[Labelled[Image]]) -> Job:
+    from fourworld._shadows.tasks.image_classifier import check_fits
+
+    source = _with_file(base, weights)
     check_fits(source, recipe, asked.queries[0].content.pixels.shape)
-    return Job(source, asked, recipe)
+    return Job(source, asked, recipe, base=base if asked.weights else None)
 
 
 class ImageQueries(QueryFile):
@@ -47,14 +64,22 @@ class ImageQueries(QueryFile):
     size: tuple[PositiveInt, PositiveInt]  # height and width
     labels: tuple[int, ...] = Field(min_length=1)
     pixels: str  # every image's RGB bytes, in base64
+    reference_images: NonNegativeInt = 0  # so many of the first are no queries, and serve to read the weights
 
     def job(self, model: str, base: str | None, trust: Trust) -> Job:
         try:
             pixels = np.frombuffer(base64.b64decode(self.pixels), np.uint8).reshape(len(self.labels), *self.size, 3)
         except ValueError as error:
             raise InputError(f"The query file's images are damaged ({error}). Ask the auditor for it again.") from error
-        asked = QuerySet(tuple(map(Labelled, map(Image.of, pixels), self.labels)))
-        return _observing(model, Network(base or self.base, self.classes, trust=trust), self.recipe, asked)
+        examples = tuple(map(Labelled, map(Image.of, pixels), self.labels))
+        asked = QuerySet(examples[self.reference_images :])
+        if not asked.queries or (self.weights and not self.reference_images):
+            raise InputError("The query file lacks some of its images. Ask the auditor for it again.")
+        start = Network(self.recipe.architecture or base or self.base, self.classes, trust=trust)
+        if self.weights:
+            asked = replace(asked, weights=WeightQuery(images=examples[: self.reference_images]))
+            start = self.auditors_base(base, lambda name: _base(name, self.recipe, self.classes, trust))
+        return _observing(model, start, self.recipe, asked)
 
 
 class Images(LabelledModality[Image]):
@@ -72,7 +97,9 @@ class Images(LabelledModality[Image]):
         by_role = {role: read_images(name, recipe.image_size, inputs.fields) for role, name in files.items()}
         main = by_role[self.main_role]
         self.classes = Classes.of((record.label for record in main), recipe.classes, files[self.main_role])
-        self.base, self.items = Network(inputs.base, len(self.classes), trust=inputs.trust), {}
+        self.base, self.items = _base(inputs.base, recipe, len(self.classes), inputs.trust), {}
+        if self.has_base_weights:
+            self.exhibits.append(with_files(Exhibit(role="base model", name=inputs.base, sha256=self.base.sha256)))
         for role, records in by_role.items():
             check_same_size(main[0], records[0])
             labels = self.classes.numbers((record.label, record.place) for record in records)
@@ -110,19 +137,40 @@ class Images(LabelledModality[Image]):
         labels = np.unique([example.label for example in examples], return_inverse=True)[1]
         return np.hstack([small, labels[:, None] == np.arange(labels.max() + 1)])
 
+    @property
+    def has_base_weights(self) -> bool:
+        return self.base.is_base
+
+    def obstacle_to_reading(self) -> str | None:
+        if self.folder_columns:  # a gradient needs its label's place among the outputs
+            return "the folders' names leave the order of the classes open; pad them with zeros, as in 02"
+        return None
+
+    def with_weights(
+        self, asked: QuerySet[Labelled[Image]], reference: Sequence[Labelled[Image]], *, crossed: bool = False
+    ) -> QuerySet[Labelled[Image]]:
+        """The reference only whitens, so it may hold queries as it is."""
+        drawn = sorted(set(reference), key=lambda example: digest("reference", example))[:REFERENCE_IMAGES]
+        return replace(asked, weights=WeightQuery(images=tuple(drawn)))
+
     def audited(self, asked: QuerySet[Labelled[Image]], recipe: ImageRecipe) -> tuple[Job, Exhibit]:
         name = str(self.inputs.model)
         job = _observing(name, self.base, recipe, asked)
         return job, with_files(Exhibit(role="audited model", name=name, sha256=job.source.sha256))
 
     def query_file(self, asked: QuerySet[Labelled[Image]]) -> ImageQueries:
-        pixels = np.stack([query.content.pixels for query in asked.queries])
+        reference = asked.weights.images if asked.weights else ()
+        examples = [*reference, *asked.queries]
+        pixels = np.stack([example.content.pixels for example in examples])
         return ImageQueries(
             task=self.inputs.task,
-            base=self.base.name,
+            base=str(self.inputs.base),
+            weights=WeightQuery() if reference else None,
+            reference_images=len(reference),
+            base_sha256=self.base.sha256,
             classes=len(self.classes),
             recipe=self.recipes[0],
             size=pixels.shape[1:3],
-            labels=tuple(query.label for query in asked.queries),
+            labels=tuple(example.label for example in examples),
             pixels=base64.b64encode(pixels.tobytes()).decode(),
         )

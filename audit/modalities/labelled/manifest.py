@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from fourworld._audit.design.manifest import AuditManifest, StoredClaim
 from fourworld._audit.design.plan import Place
 from fourworld._audit.findings.results import KnownRelative, Thumbnail
-from fourworld._audit.runs.frozen import Frozen
+from fourworld._audit.runs.frozen import Frozen, is_absent
 from fourworld._shadows.recipe import ImageRecipe, Recipe, TableRecipe
 
 
@@ -44,6 +46,7 @@ class LabelledManifest(AuditManifest):
     targets: tuple[LabelledTarget, ...]
     controls: tuple[Place, ...]
     members: tuple[Place, ...]
+    reference_sha256: str | None = Field(default=None, exclude_if=is_absent)  # if the weights were to be read
 
     def places(self, records: tuple[Place, ...], *, in_shadows: bool) -> list[Place]:
         return list(records)

@@ -208,4 +208,5 @@ class LabelledPlan(Plan[Example]):
             ),
             "controls": places(self.controls),
             "members": places(self.members),
+            "reference_sha256": self.asked.weights and self.asked.weights.sha256,
         }

@@ -19,6 +19,7 @@ from fourworld._audit.modalities.pairing import (
     check_queried_vocabulary,
     check_reads,
     for_tokenizer,
+    obstacle_to_reading,
     reading_tokenizer,
     vocabulary_of,
 )
@@ -35,7 +36,7 @@ from fourworld._families.variants.edits import EDITOR_PASSAGES, Editor
 from fourworld._shadows.design import digest, generator
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, Trust, find_base
-from fourworld._shadows.observations import QuerySet
+from fourworld._shadows.observations import QuerySet, WeightQuery
 from fourworld._shadows.recipe import Recipe
 
 TEXT_VIEWS = 8
@@ -48,13 +49,14 @@ def _class_names(model: ModelSource) -> tuple[str, ...]:
     return tuple(names[number] for number in sorted(names))
 
 
-def _observing(model: ModelSource, asked: QuerySet[Labelled[Tokens]]) -> Job:
+def _observing(model: ModelSource, asked: QuerySet[Labelled[Tokens]], base: ModelSource | None) -> Job:
     check_reads(model, [query.content for query in asked.queries])
-    return Job(replace(model, classes=len(_class_names(model))), asked)
+    return Job(replace(model, classes=len(_class_names(model))), asked, base=base if asked.weights else None)
 
 
 class LabelledTextQueries(QueryFile):
     vocabulary: Vocabulary
+    base_embeddings: NonNegativeInt = 0
     classes: tuple[str, ...]
     queries: tuple[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)], int], ...] = Field(min_length=1)
 
@@ -67,7 +69,11 @@ class LabelledTextQueries(QueryFile):
                 f"{model}: has the classes {', '.join(theirs)}, and the queries have {', '.join(ours)}. Tell the "
                 "auditor the model's order, so that they can give their labels as its numbers."
             )
-        return _observing(source, QuerySet(tuple(Labelled(*query) for query in self.queries)))
+        asked = QuerySet(tuple(Labelled(*query) for query in self.queries), weights=self.weights)
+        if not self.weights:
+            return _observing(source, asked, None)
+        start = self.auditors_base(base, lambda name: find_base(name, self.task, trust))
+        return _observing(source, asked, replace(start, embeddings=self.base_embeddings))
 
 
 class LabelledTexts(LabelledModality[Tokens]):
@@ -153,9 +159,27 @@ class LabelledTexts(LabelledModality[Tokens]):
     def is_testable(self, content: Tokens) -> bool:
         return len(content) >= min(MIN_CLAIM_TOKENS, self._length)
 
+    @property
+    def has_base_weights(self) -> bool:
+        return not any(recipe.from_scratch for recipe in self.recipes)
+
+    def obstacle_to_reading(self) -> str | None:
+        from fourworld._shadows.reader.classifier import can_be_read
+
+        if any(notice.kind == "base-mismatch" for notice in self.notices):
+            return "the model was probably not tuned from this base"
+        if self.model and (obstacle := obstacle_to_reading(self.model, self.base)):
+            return obstacle
+        return None if can_be_read(self.base) else "the weights of this architecture cannot be read"
+
+    def with_weights(
+        self, asked: QuerySet[Labelled[Tokens]], reference: Sequence[Labelled[Tokens]], *, crossed: bool = False
+    ) -> QuerySet[Labelled[Tokens]]:
+        return replace(asked, weights=WeightQuery.for_classifier((one.content for one in reference), crossed=crossed))
+
     def audited(self, asked: QuerySet[Labelled[Tokens]], recipe: Recipe) -> tuple[Job, Exhibit]:
         assert self.model
-        return _observing(self.model, asked), model_exhibit("audited model", self.model)
+        return _observing(self.model, asked, self.base), model_exhibit("audited model", self.model)
 
     def query_file(self, asked: QuerySet[Labelled[Tokens]]) -> LabelledTextQueries:
         return LabelledTextQueries(
@@ -164,4 +188,7 @@ class LabelledTexts(LabelledModality[Tokens]):
             vocabulary=vocabulary_of(self.tokenizer),
             classes=self.classes.names,
             queries=asked.queries,
+            weights=asked.weights,
+            base_sha256=self.base.sha256,
+            base_embeddings=self.base.embeddings,
         )

@@ -20,10 +20,9 @@ from fourworld._families.errors import InputError
 from fourworld._families.passages import Passages
 from fourworld._families.rows import Row
 from fourworld._families.search import apart, overlaps
-from fourworld._families.shingles import Tokens
 from fourworld._families.variants.edits import EDITOR_PASSAGES, Editor
 from fourworld._shadows.design import Shadow, generator
-from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
+from fourworld._shadows.observations import WeightQuery
 from fourworld._shadows.packing import Example, lay_out
 from fourworld._shadows.recipe import Recipe
 
@@ -145,12 +144,6 @@ class ShadowPlan(TextPlan):
 
     def lay_out(self, shadow: Shadow[Row], recipe: Recipe) -> Shadow[Example]:
         return lay_out(shadow, recipe, self.background, self._reader.tokenizer.end_of_text)
-
-    def asked_of_shadows_like(self, answers: Arrays | None) -> QuerySet[Tokens]:
-        if not self.asked.weights or (answers and "form" not in answers):
-            return self.asked_of_shadows
-        form = WEIGHT_FORMS[answers["form"][0]] if answers else ADAPTER
-        return replace(self.asked_of_shadows, weights=replace(self.asked.weights, form=form))
 
     def stored_relatives(self, records: Rows) -> Passages:
         return texts_of(records)

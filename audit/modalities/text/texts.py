@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from fourworld._audit.modalities.base import MAX_CLAIMS, Inputs, Modality, QueryFile
+from fourworld._audit.modalities.base import MAX_CLAIMS, READING_TYPES, Inputs, Modality, QueryFile, has_known_form
 from fourworld._audit.modalities.fidelity import extraction_notices
 from fourworld._audit.modalities.pairing import (
     Vocabulary,
@@ -35,7 +35,7 @@ from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, Trust, find_base, find_model
-from fourworld._shadows.observations import WEIGHT_FORMS, Arrays, QuerySet, WeightQuery
+from fourworld._shadows.observations import Arrays, QuerySet
 from fourworld._shadows.reading import Reader
 from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.templating import DEFAULT_DATE
@@ -48,15 +48,12 @@ DATE_ASSUMED = (
     f"The chat template prints the day's date, and the recipe gives none, so {DEFAULT_DATE} was assumed. "
     "Give the day of the training as the recipe's date."
 )
-READING_TYPES = {"reading": np.float32, "form": np.int64}
 
 
 class TextQueries(QueryFile):
     vocabulary: Vocabulary
     queries: Annotated[tuple[Annotated[tuple[NonNegativeInt, ...], Field(min_length=2)], ...], Field(min_length=1)]
     contexts: tuple[Row, ...] = ()  # the rows in which the queries are read, where those hold more
-    weights: WeightQuery | None = None  # asks for a reading of the weights too, against this base:
-    base_sha256: str = ""
     base_embeddings: NonNegativeInt = 0
 
     def job(self, model: str, base: str | None, trust: Trust) -> Job:
@@ -64,24 +61,10 @@ class TextQueries(QueryFile):
         has_prompts = any(len(row.opening) > 1 for row in self.contexts)
         check_queried_vocabulary(source, self.base, self.vocabulary, has_prompts=has_prompts)
         check_reads(source, [row.tokens for row in asked.rows])
-        auditors_base = self._auditors_base(base or self.base, trust) if self.weights else None
-        return Job(source, replace(asked, weights=self.weights), base=auditors_base)
-
-    def of_outputs_only(self) -> Self:
-        return self.model_copy(update={"weights": None})
-
-    def _auditors_base(self, name: str, trust: Trust) -> ModelSource:
-        """The model's weights are compared with the very ones that the auditor's shadows start from."""
-        remedy = f"Give the auditor's copy of {self.base} as --base, or answer without the weights by --outputs-only."
-        try:
-            base = find_base(name, self.task, trust)
-        except InputError as error:
-            raise InputError(
-                f"The queries ask for a reading of the weights against the base. {error} {remedy}"
-            ) from error
-        if base.sha256 != self.base_sha256:
-            raise InputError(f"{name}: its files are not those of the base that the queries were written for. {remedy}")
-        return replace(base, embeddings=self.base_embeddings)
+        if not self.weights:
+            return Job(source, asked)
+        start = self.auditors_base(base, lambda name: find_base(name, self.task, trust))
+        return Job(source, replace(asked, weights=self.weights), base=replace(start, embeddings=self.base_embeddings))
 
 
 def _sized(recipe: Recipe, examples: Sequence[Record], reader: Reader) -> Recipe:
@@ -207,7 +190,7 @@ class Texts(Modality):
         types = ANSWER_TYPES | READING_TYPES if asked.weights else ANSWER_TYPES
         return (
             {name: values.dtype for name, values in arrays.items()} == types
-            and (not asked.weights or arrays["form"].tolist() in [[form] for form in range(len(WEIGHT_FORMS))])
+            and (not asked.weights or has_known_form(arrays))
             and np.array_equal(arrays["offsets"], offsets)
             and all(values.shape == (offsets[-1],) and np.isfinite(values).all() for values in per_token)
             and arrays["log_probs"].max() <= 0 <= arrays["rival_tokens"].min()

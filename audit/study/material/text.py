@@ -143,7 +143,7 @@ class LabelledTextMaterial(Material[Example]):
         asked = QuerySet.of(records)
         if not self.spec.reads_weights:
             return asked
-        return replace(asked, weights=WeightQuery.for_classifier(example.content for example in self.background))
+        return self.modality.with_weights(asked, self.background)
 
     def ask(self, records: Sequence[Example]) -> tuple[QuerySet[Example], list[Subject], list[Subject]]:
         queries = self.query_set([*records, *self.population])
