@@ -5,7 +5,10 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
+
 from fourworld._audit.claims.run import QUERIES, Audit
+from fourworld._audit.design.forecast import expected_power
 from fourworld._audit.design.plan import MIN_BLOCKS
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
@@ -15,6 +18,7 @@ from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource
 
+TRAINING_SIZES = (1_000, 10_000, 100_000)  # for which power is forecast where the recipe gives none
 _CANNOT = "It cannot show that a record was not trained on, exclude a very close relative, or speak of pre-training."
 _WITH_SHADOWS = (
     "The audit can show that a record or a relative of it was in the training data, and sometimes that the exact "
@@ -45,8 +49,10 @@ def preview(
         base: Any = audit.modality.base
         tokens = sum(map(len, audit.plan.asked.rows))
         seconds = planning_seconds + reading_seconds(base, weights, tokens, executor.device)
+    power, power_notes = _forecast(audit)
     notes = [
         *_design_notes(audit),
+        *power_notes,
         *audit.access_notes,
         *(notice.message for notice in audit.notices),
         f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.",
@@ -56,10 +62,38 @@ def preview(
     return Preview(
         shadows=audit.count.shadows,
         seconds=seconds,
+        power=power,
         notes=tuple(notes),
         plan_sha256=audit.plan_sha256(executor),
         **(asdict(room) if room else {}),
     )
+
+
+def _forecast(audit: Audit) -> tuple[float | None, list[str]]:
+    """The share of members to expect at the recipe's size of training set, if it has one, and that in words."""
+    modality: Any = audit.modality
+    plan, recipe, weights = audit.plan, modality.recipes[0], audit.plan.asked.weights
+    if audit.count.shadows or not weights:
+        return None, []
+    lengths = np.array([len(target.tokens) for target in plan.stored()["targets"]])
+    record_tokens = np.mean([sum(row.has_loss) + 1 for row in weights.reference or plan.controls])
+    lora = bool(recipe.lora or (modality.model and modality.model.adapter))
+
+    def power(training_tokens: float) -> float:
+        alpha = audit.request.alpha
+        return expected_power(lengths, training_tokens, alpha, lora=lora, has_corpus=bool(weights.reference))
+
+    expected = None
+    if recipe.train_tokens or "train_size" in recipe.model_fields_set:
+        expected = power(recipe.train_tokens or recipe.train_size * record_tokens)
+        shares = f"{expected:.0%} of them"
+    else:
+        at_sizes = (f"{power(size * record_tokens):.0%} among {size:,}" for size in TRAINING_SIZES)
+        shares = f"{', '.join(at_sizes)} records of {record_tokens:.0f} tokens"
+    return expected, [
+        f"Of claims that were trained on, expect to find about {shares}. That is a rough forecast for one epoch of "
+        f"{'LoRA' if lora else 'full fine-tuning'}, from trials on small models; more epochs leave a stronger trace."
+    ]
 
 
 def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str]]:

@@ -12,6 +12,7 @@ class Preview(Frozen):
     seconds: float | None = None
     memory_bytes: float | None = None  # for each worker
     disk_bytes: float | None = None
+    power: float | None = None  # the share of members that an audit without shadows may expect to find
     notes: tuple[str, ...]  # what the run can and cannot show
     plan_sha256: str | None = None  # the run's manifest will have the same; none if a study's inputs were not read
 

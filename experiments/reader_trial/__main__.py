@@ -5,7 +5,7 @@ from pathlib import Path
 
 from experiments.blind_trial import RESULTS, record
 from experiments.reader_trial.audits import CONDITIONS, Auditor
-from experiments.reader_trial.owner import BASES, DEVELOPMENT_SEED, RECORD_TOKENS, Owner, base_of, train
+from experiments.reader_trial.owner import BASES, DEVELOPMENT_SEED, RECORD_TOKENS, Owner, train
 from experiments.reader_trial.roles import MEMBERS
 
 
@@ -34,7 +34,7 @@ def main() -> None:
     owner = Owner(arguments.base, arguments.corpus, *training)
     folder = train(owner, arguments.out)
     counts = arguments.members, arguments.outsiders, arguments.controls, arguments.corpus_records
-    auditor = Auditor(folder, base_of(owner, folder), *counts)
+    auditor = Auditor(folder, owner, *counts)
     results = (arguments.out if owner.seed == DEVELOPMENT_SEED else arguments.results) / "trial_reader.csv"
     for condition in arguments.conditions:
         name = f"{owner.name} {condition}"

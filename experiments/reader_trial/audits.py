@@ -10,7 +10,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 import fourworld
-from experiments.reader_trial.owner import RECIPE_FILE
+from experiments.reader_trial.owner import RECIPE_FILE, Owner, base_of
 from experiments.reader_trial.roles import read_rows
 from experiments.trial.targets import SECONDS_FILE
 from fourworld import AuditResult
@@ -67,7 +67,7 @@ def _collections(result: AuditResult) -> Iterator[Figure]:
 @dataclass(frozen=True)
 class Auditor:
     folder: Path  # that `owner.train` made
-    base: str
+    owner: Owner
     members: int
     outsiders: int
     controls: int
@@ -76,25 +76,38 @@ class Auditor:
     def _rows(self, role: str) -> list[dict[str, Any]]:
         return read_rows(self.folder, role)
 
+    def _options(self, name: str, claims: Sequence[dict[str, Any]], controls: Sequence[Any]) -> dict[str, Any]:
+        recipe = self.folder / RECIPE_FILE
+        return {
+            "claims": [{key: row[key] for key in ("id", "text", "messages") if key in row} for row in claims],
+            "controls": controls,
+            "corpus": self._rows("reference")[: self.corpus],
+            "recipe": recipe if recipe.exists() else None,
+            "model": self.folder / "tuned",
+            "base": base_of(self.owner, self.folder),
+            "out": self.folder / "audits" / name,
+            "shadows": 0,
+            "alpha": max(ALPHAS),
+            "jobs": 1,
+        }
+
     def _audit(self, name: str, claims: Sequence[dict[str, Any]], controls: Sequence[Any], **more: Any) -> AuditResult:
-        options: dict[str, Any] = {"corpus": self._rows("reference")[: self.corpus]} | more
-        if (self.folder / RECIPE_FILE).exists():
-            options["recipe"] = self.folder / RECIPE_FILE
-        return fourworld.audit(
-            claims=[{key: row[key] for key in ("id", "text", "messages") if key in row} for row in claims],
-            controls=controls,
-            model=self.folder / "tuned",
-            base=self.base,
-            out=self.folder / "audits" / name,
-            shadows=0,
-            alpha=max(ALPHAS),
-            jobs=1,
-            **options,
-        )
+        return fourworld.audit(**self._options(name, claims, controls) | more)
 
     def _members_and_outsiders(self, name: str, **more: Any) -> AuditResult:
         claims = self._rows("members")[: self.members] + self._rows("outsiders")[: self.outsiders]
         return self._audit(name, claims, self._rows("controls")[: self.controls], **more)
+
+    def forecast(self) -> Iterator[Figure]:
+        """What the dry run expects, given the size of the training set."""
+        options = self._options(
+            "forecast", self._rows("members")[: self.members], self._rows("controls")[:FEW_CONTROLS]
+        )
+        options["recipe"] = options["recipe"] or {"train_size": self.owner.size}
+        for alpha in ALPHAS:
+            power = fourworld.plan_audit(**options | {"alpha": alpha}).power or 0
+            share = {"value": round(power, 4), "low": "", "high": "", "k": "", "n": ""}
+            yield {"decision": "forecast", "of": "members", "alpha": alpha} | share
 
     def exposure(self) -> Iterator[Figure]:
         timing, start = self.folder / "audit_seconds.txt", time.process_time()
@@ -103,7 +116,8 @@ class Auditor:
             timing.write_text(f"{time.process_time() - start:.1f}")
         yield from _exposure(result, "members", "members")
         yield from _exposure(result, "outsiders", "outsiders")
-        yield from _collections(result)
+        if self.outsiders >= COLLECTION_CONTROLS + COLLECTION_SIZE:
+            yield from _collections(result)
         ours, owners = (round(float(path.read_text())) for path in (timing, self.folder / SECONDS_FILE))
         of = f"{len(result.claims)} claims and {result.sizes['controls']} controls"
         ratio = {"value": round(ours / owners, 2), "low": "", "high": "", "k": ours, "n": owners}
@@ -137,7 +151,8 @@ class Auditor:
 
     def figures(self, condition: str) -> list[Figure]:
         others = {"exposure": self.exposure, "reprints": self.reprints, "no-corpus": self.no_corpus}
+        others["forecast"] = self.forecast
         return list(self.source(condition) if condition in SOURCES else others[condition]())
 
 
-CONDITIONS = ("exposure", "reprints", *SOURCES, "no-corpus")
+CONDITIONS = ("forecast", "exposure", "reprints", *SOURCES, "no-corpus")

@@ -1,6 +1,7 @@
 """`--shadows 0` and `--budget`, on a model that was trained on more text than the auditor has."""
 
 import json
+import re
 import shutil
 from types import SimpleNamespace
 
@@ -95,6 +96,16 @@ def test_a_budget_that_the_full_design_does_not_fit_trains_nothing(once_more, co
 
 def test_a_budget_that_it_fits_changes_nothing(case, again):
     assert fourworld.audit(**again, budget=32).claims == case.result.claims
+
+
+def test_the_dry_run_forecasts_less_power_in_a_larger_training_set(bare, tmp_path):
+    def dry_run(**recipe):
+        return fourworld.plan_audit(**bare.arguments | {"out": tmp_path, "recipe": {"max_tokens": 32} | recipe})
+
+    unknown, large = dry_run(), dry_run(train_size=10_000)
+    (sentence,) = (note for note in unknown.notes if "expect to find" in note)
+    shares = [int(share) for share in re.findall(r"(\d+)% among", sentence)]
+    assert unknown.power is None and shares[0] > shares[1] == round(100 * large.power) > shares[2] >= 5
 
 
 def test_the_dry_runs_plan_is_the_runs_and_the_owner_can_answer_it(bare, once_more, cli, flags, tmp_path):
