@@ -4,6 +4,7 @@ from fourworld._audit.api.corpora import dedup, mine
 from fourworld._audit.api.reported import (
     audit,
     leakage,
+    mark,
     plan_audit,
     plan_leakage,
     plan_study,
@@ -19,7 +20,6 @@ from fourworld._audit.claims.exchange import observe
 from fourworld._audit.findings.results import AuditResult, ClaimResult
 from fourworld._audit.findings.verdict import Verdict
 from fourworld._audit.leakage.results import LeakageResult
-from fourworld._audit.marks.marking import mark
 from fourworld._audit.marks.results import MarkResult, TraceResult
 from fourworld._audit.runs.preview import Preview
 from fourworld._audit.scores.classifier import Prediction

@@ -4,7 +4,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from fourworld._audit.api.marks import mark_with_page
 from fourworld._audit.api.workflows import AUDIT, LEAKAGE, SEARCH, STUDY, TRACE, Options, R, Request, Workflow
+from fourworld._audit.marks import marking
+from fourworld._audit.marks.request import MarkRequest
 from fourworld._audit.runs.preview import Preview
 
 T = TypeVar("T")
@@ -39,3 +42,4 @@ study, plan_study = _running(STUDY), _planning(STUDY)
 leakage, plan_leakage = _running(LEAKAGE), _planning(LEAKAGE)
 trace, plan_trace = _running(TRACE), _planning(TRACE)
 search = _running(SEARCH)
+mark = _by_keywords(MarkRequest, mark_with_page, like=marking.mark)

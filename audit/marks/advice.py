@@ -1,15 +1,28 @@
-"""How much text a finding will need."""
+"""How much text a finding will need, by the trials in docs/results.md."""
 
-FINE_TUNING_SITES = 400  # about what 100 texts have in the trial of docs/results.md
+from typing import NamedTuple
+
+
+class Need(NamedTuple):
+    case: str  # it follows "If a model is"
+    sites: int
+
+
+NEEDS = (
+    Need("fine-tuned, and you have its weights and its base", 400),
+    Need("trained from scratch, with a third of its text yours", 4000),
+)
 
 
 def advice(sites: int, words: int) -> str:
-    needed_words = float(f"{FINE_TUNING_SITES * words / sites:.2g}")
-    verdict = "These texts have enough for that."
-    if sites < FINE_TUNING_SITES:
-        verdict = "These texts have too few: add texts, or sites of your own."
+    needed = NEEDS[0].sites
+    if sites >= needed:
+        return (
+            f"There is enough for a finding on a fine-tuned model whose weights and base you have. That needs "
+            f"roughly {needed:,} sites, and the texts so far have {sites:,}. Other cases need more."
+        )
+    more_words = float(f"{(needed - sites) * words / sites:.2g}")
     return (
-        f"After one pass of fine-tuning a small model, a finding needs roughly {FINE_TUNING_SITES:,} sites, or "
-        f"{needed_words:,.0f} words of such text, if the model's weights and base are at hand. {verdict} "
-        "Its outputs alone, or pre-training, may need far more."
+        "The texts so far have too few sites for a finding. Even a fine-tuned model whose weights and base you have "
+        f"needs roughly {needed:,}. Add about {more_words:,.0f} words of such text, or sites of your own."
     )

@@ -1,5 +1,6 @@
 """From a trace's manifest and observations to its findings."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,13 +9,12 @@ from numpy.typing import NDArray
 
 from fourworld._audit.calibrators.tails import holm, standardised
 from fourworld._audit.marks.manifest import Answers, TraceManifest
-from fourworld._audit.marks.results import CopyFinding, ShownSite, TextFinding, TraceResult
+from fourworld._audit.marks.results import CopyFinding, ShownSite, TestedBatch, TextFinding, TraceResult
 from fourworld._audit.marks.statistic import Values, Weights, agrees, p_value, site_weights
 from fourworld._audit.observers.served import SERVED
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Notice
 from fourworld._families.files import file_sha256
-from fourworld._families.marks.coins import Copy
 from fourworld._families.marks.sites import MarkedText
 from fourworld._shadows.observations import Arrays
 
@@ -51,10 +51,6 @@ def preferences(manifest: TraceManifest, observations: Mapping[str, Arrays]) -> 
     return _output_preferences(model, observations), of_base
 
 
-def coins_of(copy: Copy, texts: Sequence[MarkedText]) -> NDArray[np.bool_]:
-    return np.concatenate([copy.coins(text) for text in texts])
-
-
 def _findings(tests: Sequence[tuple[Weights, NDArray[np.bool_]]], withheld: int, alpha: float) -> list[dict[str, Any]]:
     """Adjusted together, and for so many `withheld` tests.
 
@@ -75,14 +71,12 @@ def _findings(tests: Sequence[tuple[Weights, NDArray[np.bool_]]], withheld: int,
     ]
 
 
-def _long_texts(texts: Sequence[MarkedText]) -> dict[str, slice]:
-    """By id, where their sites stand among all sites."""
-    stops = np.cumsum([len(text.sites) for text in texts])
-    return {
-        text.id: slice(stop - len(text.sites), stop)
-        for text, stop in zip(texts, stops, strict=True)
-        if len(text.sites) >= LONG_TEXT_SITES
-    }
+def _long_texts(texts: Sequence[MarkedText]) -> dict[str, list[int]]:
+    """By id, where the sites of all their versions stand among all sites."""
+    places = defaultdict(list)
+    for place, text_id in enumerate(text.id for text in texts for _ in text.sites):
+        places[text_id].append(place)
+    return {text_id: of_text for text_id, of_text in places.items() if len(of_text) >= LONG_TEXT_SITES}
 
 
 def _strongest_sites(
@@ -121,11 +115,11 @@ def result_of(manifest: TraceManifest, observations: Mapping[str, Arrays], manif
     sites = [site for text in texts for site in text.sites]
     weights = site_weights(sites, *preferences(manifest, observations))
 
-    coins = {copy.name: coins_of(copy, texts) for copy in manifest.disclosed}
-    withheld = len(manifest.seals) - len(manifest.disclosed)
+    coins = {channel.name: channel.coins(manifest.batches) for channel in manifest.disclosed}
+    withheld = manifest.tested_copies - len(manifest.disclosed)
     of_copies = _findings([(weights, tossed) for tossed in coins.values()], withheld, alpha)
     long_texts = _long_texts(texts)
-    text_tests = [(weights[span], tossed[span]) for tossed in coins.values() for span in long_texts.values()]
+    text_tests = [(weights[at], tossed[at]) for tossed in coins.values() for at in long_texts.values()]
     of_texts = iter(_findings(text_tests, withheld * len(long_texts), alpha))
     copies = tuple(
         CopyFinding(name=name, texts=tuple(TextFinding(id=text, **next(of_texts)) for text in long_texts), **finding)
@@ -135,9 +129,14 @@ def result_of(manifest: TraceManifest, observations: Mapping[str, Arrays], manif
         alpha=alpha,
         access="weights" if manifest.reads_weights else "outputs",
         copies=copies,
-        tested_copies=len(manifest.seals),
-        texts=len(texts),
+        tested_copies=manifest.tested_copies,
+        texts=len({text.id for text in texts}),
         sites=len(sites),
+        batches=tuple(
+            TestedBatch(date=batch.date, texts=len(batch.texts), sites=sum(len(text.sites) for text in batch.texts))
+            for batch in manifest.batches
+        ),
+        before=manifest.before,
         strongest_sites=_strongest_sites(texts, weights, coins),
         commitment=manifest.commitment,
         warnings=_warnings(manifest),

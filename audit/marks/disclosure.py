@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from fourworld._audit.marks.results import CopyFinding
 from fourworld._families.errors import InputError
-from fourworld._families.marks.coins import Copy, checkable_commitments, unsealed_commitments
-from fourworld._families.marks.sites import MarkedText
+from fourworld._families.marks.batches import Batch, Channel, checkable_commitments
+from fourworld._families.marks.coins import unsealed_commitments
 
 
 def with_a_finding(findings: Sequence[CopyFinding]) -> set[str]:
@@ -16,32 +16,32 @@ def with_a_finding(findings: Sequence[CopyFinding]) -> set[str]:
 
 @dataclass(frozen=True)
 class Keys:
-    """All that the publisher has."""
+    """All that the publisher has, of the batches that are tested."""
 
-    texts: Sequence[MarkedText]
-    copies: Sequence[Copy]
+    batches: Sequence[Batch]
+    copies: Sequence[Channel]
     committed: Sequence[str]  # from the first commitment to the last
 
-    @property
-    def seals(self) -> tuple[str, ...]:
-        return tuple(copy.seal for copy in self.copies)
-
-    def commitment_for(self, disclosed: Sequence[Copy]) -> str | None:
+    def commitment_for(self, disclosed: Sequence[Channel]) -> str | None:
         """The last one that covers these copies, and can be checked with their keys alone."""
-        checkable, seals = checkable_commitments(self.texts, self.seals, disclosed), {copy.seal for copy in disclosed}
-        return next((one for one in reversed(self.committed) if seals <= set(checkable.get(one, ()))), None)
+        if not disclosed:
+            return self.committed[-1]
+        checkable, needed = checkable_commitments(self.batches, disclosed), 1 + max(map(self.copies.index, disclosed))
+        covering = [one for one in self.committed if one in checkable and checkable[one].channels >= needed]
+        return covering[-1] if covering else None
 
-    def needed_for(self, names: Collection[str]) -> tuple[Copy, ...]:
+    def needed_for(self, names: Collection[str]) -> tuple[Channel, ...]:
         """These copies, and any others without which the first commitment to one of them cannot be checked."""
         needed, covered = set(names), 0
-        for count, commitment in enumerate(unsealed_commitments(self.texts, self.copies), start=1):
+        unsealed = unsealed_commitments(self.batches[0].texts, [channel.copy(0) for channel in self.copies])
+        for count, commitment in enumerate(unsealed, start=1):
             if commitment in self.committed:
                 if any(copy.name in names for copy in self.copies[covered:count]):
                     needed |= {copy.name for copy in self.copies[:count]}
                 covered = count
         return tuple(copy for copy in self.copies if copy.name in needed)
 
-    def chosen(self, names: Collection[str]) -> tuple[Copy, ...]:
+    def chosen(self, names: Collection[str]) -> tuple[Channel, ...]:
         """Just these, as --disclose asks."""
         known = [copy.name for copy in self.copies]
         for name in names:

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from fourworld._audit.runs.folder import Manifest
 from fourworld._audit.runs.frozen import Frozen
-from fourworld._families.marks.coins import Copy
+from fourworld._families.marks.batches import Batch, Channel, texts_of
 from fourworld._families.marks.sites import MarkedText
 
 Span = tuple[int, int]  # of an observation's log_probs
@@ -20,10 +22,18 @@ class Answers(Frozen):
 class TraceManifest(Manifest):
     kind: Literal["trace"] = "trace"
     alpha: float
-    commitment: str  # it can be checked with the disclosed keys, and covers them
-    seals: tuple[str, ...]  # of every copy that was tested, in the order in which they were made
-    disclosed: tuple[Copy, ...]  # in that order too
-    texts: tuple[MarkedText, ...]
+    before: str | None = None  # batches from this day on were left out
+    commitment: str  # it can be checked with the disclosed keys, and covers them and all the batches
+    batches: tuple[Batch, ...] = Field(min_length=1)  # with the seal of every copy that was tested
+    disclosed: tuple[Channel, ...]  # in the order of the seals
     model: Answers
     base: Answers | None
     reads_weights: bool = False  # of the model, against its base
+
+    @property
+    def texts(self) -> list[MarkedText]:
+        return texts_of(self.batches)
+
+    @property
+    def tested_copies(self) -> int:
+        return len(self.batches[0].seals)

@@ -1,4 +1,4 @@
-"""`mark`: find the sites of some texts, and write a copy for each channel."""
+"""`mark`: find the sites of new and edited texts, and bring each channel's copy up to date."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,24 +6,27 @@ from pathlib import Path
 import regex
 
 from fourworld._audit.marks.advice import advice
-from fourworld._audit.marks.folder import Marks, MarksFolder
+from fourworld._audit.marks.copies import ChannelCopy
+from fourworld._audit.marks.folder import Marks, MarksFolder, sealed
+from fourworld._audit.marks.growth import next_batch, quoted_site
+from fourworld._audit.marks.request import MarkRequest
 from fourworld._audit.marks.results import MarkResult
-from fourworld._audit.marks.table import read_table, table_text
+from fourworld._audit.marks.source import Source, read_source
+from fourworld._audit.marks.table import table_text
 from fourworld._audit.modalities.base import naming
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.frozen import Notice
-from fourworld._audit.runs.outputs import Paths, check_apart_from_reports, check_output_file
+from fourworld._audit.runs.outputs import check_apart_from_reports, check_output_file
 from fourworld._families.errors import InputError
 from fourworld._families.files import write_text
-from fourworld._families.marks.layout import document_files, with_layout
-from fourworld._families.marks.sites import MarkedText, propose_sites
+from fourworld._families.marks.batches import Batch, texts_of
+from fourworld._families.marks.history import History
 from fourworld._families.memory import on_disk
-from fourworld._families.records import Fields, Record, read_records
-from fourworld._families.records.formats import format_of
-from fourworld._families.records.memory import Records, RecordSource, record_source
+from fourworld._families.records import Fields
+from fourworld._families.records.memory import record_source
 from fourworld._families.records.skipped import noting
 
-MAX_TEXTS, MAX_CHARACTERS, MAX_COPIES = 100_000, 20_000_000, 200
+MAX_COPIES = 200
 _NAME = regex.compile(r"\w[\w. -]{0,49}")  # it names a file
 
 
@@ -48,122 +51,95 @@ def _names(copies: str | Sequence[str], earlier: Sequence[str]) -> tuple[str, ..
     return tuple(names.values())
 
 
-def _read_texts(source: RecordSource, fields: Fields) -> list[Record]:
-    records = read_records(source, fields, MAX_TEXTS)
-    if sum(len(record.text) for record in records) > MAX_CHARACTERS:
-        raise InputError(f"{source}: is past the limit of {MAX_CHARACTERS:,} characters. Mark it in parts.")
-    return records
+def _check_copyable(source: Source, history: History, folder: MarksFolder) -> None:
+    """Records that were marked in format 1 may have sites in quotations. No further copy changes those."""
+    for version in history.latest.values():
+        if version.id in source.texts and (wording := quoted_site(version, source)):
+            raise InputError(
+                f"{folder.marks_path}: the site {wording!r} of text {version.id!r} lies in a quotation or in code. "
+                "Mark the texts anew in another --out for the new channels."
+            )
 
 
-def _with_sites(
-    records: Sequence[Record],
-    verbatim: Mapping[str, bytearray],
+def _draw(
+    folder: MarksFolder, source: Source, names: Sequence[str], batches: Sequence[Batch], drawn: Marks | None
+) -> tuple[Marks, dict[str, ChannelCopy]]:
+    folder.make_key()
+    channels = folder.keyed(names, len(batches))
+    marks = Marks(copies=tuple(names), batches=sealed(batches, channels))
+    if drawn and marks.copies != drawn.copies:
+        _check_copyable(source, marks.history, folder)
+    copies = {channel.name: ChannelCopy(folder, source, marks.history, channel) for channel in channels}
+    for copy in copies.values():
+        copy.check()
+    folder.commit(marks, drawn)
+    for copy in copies.values():
+        copy.write()
+    return marks, copies
+
+
+def _result(
     folder: MarksFolder,
-    own_table: Path | None,
-    encoding: str,
-    drawn: Marks | None,
-) -> tuple[MarkedText, ...]:
-    """From the author's table, or else the folder's, or else the rules. Once coins are drawn, nothing may change."""
-    if drawn and [(text.id, text.text) for text in drawn.texts] != [(record.id, record.text) for record in records]:
-        raise InputError(
-            f"{folder.path}: holds the marks of other texts. To go on with those as they were marked, give "
-            f"{folder.marks_path} as the texts. For new ones, choose another --out."
-        )
-    if drawn:  # no row can be struck any more, so `_check_copyable` gives the remedy
-        verbatim = {record.id: bytearray() for record in records}
-    of_the_folder = read_table(folder.table_path, records, verbatim) if folder.table_path.exists() else None
-    if own_table:
-        texts = read_table(own_table, records, verbatim, encoding)
-    elif of_the_folder:
-        texts = of_the_folder
-    elif drawn:
-        texts = drawn.texts
-    else:
-        texts = propose_sites({record.id: record.text for record in records}, verbatim)
-    if drawn and texts != drawn.texts:
-        raise InputError(
-            f"{own_table or folder.table_path}: has other sites than those for which coins were drawn. Move it away "
-            "to go on with those, or mark the texts anew in another --out."
-        )
-    if of_the_folder and of_the_folder != texts:
-        raise InputError(f"{folder.table_path}: has other sites than {own_table}. Move it, or leave out --sites.")
-    return texts
-
-
-def _check_copyable(drawn: Marks, verbatim: Mapping[str, bytearray], folder: MarksFolder) -> None:
-    """Marks of format 1 may have sites in quotations that only the layout shows. No further copy changes those."""
-    for text in drawn.texts:
-        for site in text.sites:
-            if any(verbatim[text.id][site.start : site.end]):
-                raise InputError(
-                    f"{folder.marks_path}: the site {site.wording!r} at character {site.start} of text {text.id!r} "
-                    "lies in a quotation or in code. Mark the texts anew in another --out for the new channels."
-                )
-
-
-def _check_free(paths: Sequence[Path], inputs: Paths) -> None:
-    for path in paths:
-        check_output_file(path, inputs, "mark")
-
-
-def mark(
-    *,
-    texts: Records,
-    out: str | Path,
-    copies: str | Sequence[str] = (),
-    sites: str | Path | None = None,
-    text_field: str = "text",
-    id_field: str = "id",
-    encoding: str = "utf-8",
+    batches: Sequence[Batch],
+    marks: Marks | None,
+    copies: Mapping[str, ChannelCopy],
+    warnings: Sequence[Notice],
 ) -> MarkResult:
-    """Write a marked copy of `texts` for each name in `copies`. With no names, write only the sites, for review.
-
-    `sites` is a table of the author's own, which takes the place of the sites that would be found.
-    """
-    source, folder = record_source(texts, "texts"), MarksFolder(Path(out))
-    inputs = on_disk(source, sites)
-    check_apart_from_reports(folder.path)
-    with noting() as skipped:
-        fields = Fields(text_field, id_field, encoding=encoding)
-        records, verbatim = with_layout(_read_texts(source, fields), source, fields)
-        if not folder.table_path.exists():
-            _check_free([folder.table_path], inputs)
-        with RunFolder(folder.path).locked():
-            drawn = folder.marks() if folder.marks_path.exists() else None
-            earlier_copies = folder.copies(drawn) if drawn else ()
-            earlier_names = [copy.name for copy in earlier_copies]
-            folder.check_has_only(earlier_names)
-            names = _names(copies, earlier_names)
-            marked = _with_sites(records, verbatim, folder, Path(sites) if sites else None, encoding, drawn)
-            if drawn and len(names) > len(earlier_names):
-                _check_copyable(drawn, verbatim, folder)
-            if not any(text.sites for text in marked):
-                raise InputError(
-                    f"{sites or source}: gives no site. The rules are for English prose outside quotations. Give "
-                    "more text, or wordings of your own with --sites."
-                )
-            _check_free([folder.copy_path(name) for name in names[len(earlier_copies) :]], inputs)
-            if names and not drawn:
-                _check_free([folder.commitment_path], inputs)
-            if not folder.table_path.exists():
-                write_text(folder.table_path, table_text(marked))
-            commitment = folder.draw(names, marked) if names else None
-
-    site_count, words = sum(len(text.sites) for text in marked), sum(len(text.text.split()) for text in marked)
-    unmarked, flattened = [text.id for text in marked if not text.sites], [one.id for one in records if one.parts]
-    pdfs = [name for name, file in document_files(source).items() if format_of(file) == ".pdf"]
+    latest, newest, table = History(batches).latest, batches[-1].texts, folder.table_path(len(batches) - 1)
+    sites = sum(len(text.sites) for text in texts_of(batches))
+    words = sum(len(version.text.split()) for version in latest.values())
+    unmarked = [text.id for text in newest if not latest[text.id].sites]
+    not_given = sorted({name for copy in copies.values() for name in copy.other_files()})
     return MarkResult(
-        texts=len(marked),
+        texts=len(latest),
         words=words,
-        sites=site_count,
-        table=folder.table_path,
-        copies={name: folder.copy_path(name) for name in names},
-        commitment=commitment,
-        advice=advice(site_count, words),
+        sites=sites,
+        batches=len(batches),
+        newest=newest,
+        table=table if table.exists() else None,
+        page=folder.page_path,
+        copies={name: copy.path for name, copy in copies.items()},
+        commitment=marks.commitment if marks else None,
+        advice=advice(sites, words),
         warnings=(
             *naming("no-sites", "These texts have no site, and are the same in every copy", unmarked),
-            *naming("parts-joined", "These conversations or completions are written as plain text", flattened),
-            *naming("layout-unread", "A PDF does not say what is a block quotation, so review the sites of", pdfs),
-            *Notice.of_skipped(skipped),
+            *naming("left-in-copies", "These files were not given, and stay in the copies until deleted", not_given),
+            *warnings,
         ),
     )
+
+
+def mark(request: MarkRequest) -> MarkResult:
+    """Write a marked copy of `texts` for each name in `copies`. With no names, write only the sites, for review.
+
+    In a folder that has marks, the texts that are new or edited make a further batch, which every channel gets.
+    `sites` is a table of the author's own, which takes the place of the sites that would be found.
+    """
+    given, folder = record_source(request.texts, "texts"), MarksFolder(Path(request.out))
+    inputs, own_table = on_disk(given, request.sites), Path(request.sites) if request.sites else None
+    check_apart_from_reports(folder.path)
+    with noting() as skipped:
+        source = read_source(given, Fields(request.text_field, request.id_field, encoding=request.encoding), folder)
+        check_output_file(folder.page_path, inputs, "mark")
+        with RunFolder(folder.path).locked():
+            drawn = folder.marks() if folder.marks_path.exists() else None
+            earlier_names = [channel.name for channel in folder.channels(drawn)] if drawn else []
+            folder.check_has_only(earlier_names)
+            names, batches = _names(request.copies, earlier_names), list(drawn.batches if drawn else ())
+            if names and not drawn:
+                check_output_file(folder.commitment_path, inputs, "mark")
+            if new_batch := next_batch(source, folder, batches, own_table, request.encoding):
+                batches.append(new_batch)
+            if not any(text.sites for text in texts_of(batches)):
+                raise InputError(
+                    f"{own_table or given}: gives no site. The rules are for English prose outside quotations. Give "
+                    "more text, or wordings of your own with --sites."
+                )
+
+            table = folder.table_path(len(batches) - 1)
+            if not table.exists() and any(text.sites for text in batches[-1].texts):
+                check_output_file(table, inputs, "mark")
+                write_text(table, table_text(batches[-1].texts))
+            is_under_review = new_batch and not request.copies
+            marks, copies = (None, {}) if is_under_review else _draw(folder, source, names, batches, drawn)
+    return _result(folder, batches, marks, copies, [*source.warnings, *Notice.of_skipped(skipped)])

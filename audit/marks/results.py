@@ -3,16 +3,22 @@
 from pathlib import Path
 from typing import Literal
 
+from pydantic import Field
+
 from fourworld._audit.findings.results import Access
 from fourworld._audit.runs.frozen import Exhibit, Frozen, Notice
+from fourworld._families.marks.sites import MarkedText
 
 
 class MarkResult(Frozen):
-    texts: int
+    texts: int  # these three count all batches
     words: int
     sites: int
-    table: Path
-    copies: dict[str, Path]  # all that the folder has, by name; none while the sites are under review
+    batches: int
+    newest: tuple[MarkedText, ...] = Field(repr=False)  # the texts of the last batch, with its sites
+    table: Path | None  # of those sites, if there are any
+    page: Path  # which shows them
+    copies: dict[str, Path]  # each channel's, by name; none while sites are under review
     commitment: str | None
     advice: str  # on how much text a finding will need
     warnings: tuple[Notice, ...]
@@ -48,6 +54,12 @@ class ShownSite(Frozen):
     copies: tuple[str, ...]  # that have the preferred wording
 
 
+class TestedBatch(Frozen):
+    date: str | None  # on which its coins were drawn, by the publisher's clock
+    texts: int
+    sites: int
+
+
 class TraceResult(Frozen):
     format: Literal[1] = 1
     kind: Literal["trace"] = "trace"
@@ -57,6 +69,8 @@ class TraceResult(Frozen):
     tested_copies: int  # for which the p-values are adjusted
     texts: int
     sites: int
+    batches: tuple[TestedBatch, ...]
+    before: str | None  # batches from this day on were left out
     strongest_sites: tuple[ShownSite, ...]  # chosen without regard to any copy
     commitment: str
     warnings: tuple[Notice, ...]

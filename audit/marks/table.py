@@ -1,7 +1,7 @@
 """The table of sites, which the author reviews or brings."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from unicodedata import is_normalized, normalize
@@ -11,9 +11,11 @@ import regex
 from fourworld._audit.findings.text import csv_text, one_line
 from fourworld._families.errors import InputError
 from fourworld._families.files import BOM
+from fourworld._families.marks.documents import Document
+from fourworld._families.marks.history import PUBLISHED
 from fourworld._families.marks.protected import fixed_parts, names
 from fourworld._families.marks.sites import MarkedText, Site
-from fourworld._families.records import Fields, Record
+from fourworld._families.records import Fields
 from fourworld._families.records.table_lines import TableLine, table_lines
 from fourworld._families.records.tables import NoHeader
 from fourworld._families.words import folded
@@ -111,7 +113,7 @@ def _splits_word(text: str, start: int, end: int) -> bool:
     return any(_INSIDE_A_WORD.match(text, place) for place in (start, end))
 
 
-def _fault(site: Site, text: str, is_verbatim: bytearray) -> str | None:
+def _fault(site: Site, text: str, is_verbatim: bytearray, document: Document | None) -> str | None:
     wordings = site.wording, site.alternative
     if site.wording == site.alternative:
         return "its two wordings are the same"
@@ -123,8 +125,12 @@ def _fault(site: Site, text: str, is_verbatim: bytearray) -> str | None:
         return "it has a line break, unusual spacing or an invisible character, which a crawler may remove"
     if _splits_word(text, site.start, site.end):
         return "it begins or ends inside a word"
+    if PUBLISHED in is_verbatim[site.start : site.end]:
+        return "coins were drawn for its sentence already, and what was published never changes"
     if any(is_verbatim[site.start : site.end]):
-        return "it lies in a quotation or in code, which a mark never touches"
+        return "it lies in a quotation or in code, or is otherwise no running prose, which a mark never touches"
+    if document and not document.can_hold(site.alternative):
+        return "its alternative has a character that is markup in that file, or that the file's encoding lacks"
     if fixed_parts(site.wording) != fixed_parts(site.alternative):
         return "it changes a number, a negation or a quotation mark, which a mark never does"
     if names(site.wording, text, site.start) != names(site.alternative, text, site.start):
@@ -133,26 +139,34 @@ def _fault(site: Site, text: str, is_verbatim: bytearray) -> str | None:
 
 
 def read_table(
-    path: Path, records: Sequence[Record], verbatim: Mapping[str, bytearray], encoding: str = "utf-8"
+    path: Path,
+    texts: Mapping[str, str],
+    verbatim: Mapping[str, bytearray],
+    encoding: str = "utf-8",
+    *,
+    drawn: Mapping[str, Collection[Site]] | None = None,
+    documents: Mapping[str, Document] | None = None,
 ) -> tuple[MarkedText, ...]:
-    """The texts with the table's sites, and no others. `verbatim` has, by id, 1 for each character that must stay."""
+    """The texts with the table's sites, but for those whose coins are `drawn`. The mappings are by id."""
     # An id is also known as `table_text` escapes it, and with its accents composed.
-    by_id = {normalize("NFC", prefix + one_line(record.id)): record for prefix in ("'", "") for record in records}
-    by_id |= {record.id: record for record in records}
+    ids = {normalize("NFC", prefix + one_line(text_id)): text_id for prefix in ("'", "") for text_id in texts}
+    ids |= {text_id: text_id for text_id in texts}
     places: dict[str, list[tuple[Site, str]]] = defaultdict(list)
     for line in _rows(path, encoding):
         where, name = line.where, line.text("id")
-        record = by_id.get(name) or by_id.get(normalize("NFC", name))
-        if record is None:
+        text_id = ids.get(name) or ids.get(normalize("NFC", name))
+        if text_id is None:
             raise InputError(f"{where}: no text has the id {name!r}. Correct it, or delete the row.")
-        site = _site(line, record.text)
-        if fault := _fault(site, record.text, verbatim[record.id]):
+        site = _site(line, texts[text_id])
+        if drawn and site in drawn[text_id]:
+            continue
+        if fault := _fault(site, texts[text_id], verbatim[text_id], documents.get(text_id) if documents else None):
             raise InputError(f"{where}: cannot be a site, since {fault}. Change the row, or delete it.")
-        places[record.id].append((site, where))
+        places[text_id].append((site, where))
 
     for placed in places.values():
         placed.sort(key=lambda pair: pair[0].start)
         for (earlier, earlier_place), (later, where) in pairwise(placed):
             if later.start < earlier.end:
                 raise InputError(f"{where}: overlaps the site of {earlier_place}. Delete one of the two rows.")
-    return tuple(MarkedText(record.id, record.text, tuple(site for site, _ in places[record.id])) for record in records)
+    return tuple(MarkedText(name, text, tuple(site for site, _ in places[name])) for name, text in texts.items())

@@ -1,12 +1,15 @@
 """`trace`: which copy, if any, reached a model's training."""
 
+from dataclasses import replace
+from datetime import date
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from fourworld._audit.marks.access import LocalModel, access_to
 from fourworld._audit.marks.analysis import analyse, result_of
 from fourworld._audit.marks.disclosure import Keys, with_a_finding
-from fourworld._audit.marks.folder import MarksFolder
+from fourworld._audit.marks.folder import MarksFolder, sealed
 from fourworld._audit.marks.manifest import TraceManifest
 from fourworld._audit.marks.marking import listed
 from fourworld._audit.marks.request import TraceRequest
@@ -18,7 +21,7 @@ from fourworld._audit.runs.options import out_folder
 from fourworld._audit.runs.preview import Preview
 from fourworld._audit.runs.runner import Runner, check_alpha
 from fourworld._families.errors import InputError
-from fourworld._families.marks.coins import Copy
+from fourworld._families.marks.batches import Channel, checkable_commitments, texts_of
 from fourworld._families.memory import path_name
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.models.source import Trust
@@ -31,21 +34,45 @@ UNSEALED = Notice(
 )
 
 
+def _day(stated: str | date) -> str:
+    try:
+        return date.fromisoformat(str(stated)).isoformat()
+    except ValueError as error:
+        raise InputError(f"--before: {stated!r} is no day. Write it as 2026-03-31.") from error
+
+
+def _keys(folder: MarksFolder, before: str | None) -> Keys:
+    """As they stood at the last commitment before the first batch that is left out."""
+    marks = folder.marks()
+    channels = folder.channels(marks)
+    batches = sealed(marks.batches, channels)
+    coverages = checkable_commitments(batches, channels)
+    committed = {commitment: coverages[commitment] for commitment in folder.committed()}
+    count = len(list(takewhile(lambda batch: not (before and batch.date and batch.date >= before), batches)))
+    if not count:
+        raise InputError(f"--before: the first batch was marked on {batches[0].date}. Give a later day.")
+    channel_count = max((one.channels for one in committed.values() if one.batches == count), default=0)
+    if not channel_count or (len(batches), len(channels)) not in committed.values():
+        raise InputError(
+            f"{folder.commitment_path}: is missing, or does not cover every copy and batch. If `fourworld mark` was "
+            "stopped, run it again. Otherwise restore the folder from your backup."
+        )
+    return Keys(
+        tuple(replace(batch, seals=batch.seals[:channel_count], kept={}) for batch in batches[:count]),
+        [replace(channel, keys=channel.keys[:count]) for channel in channels[:channel_count]],
+        sorted((one for one in committed if committed[one].batches <= count), key=committed.__getitem__),
+    )
+
+
 class _Trace:
     """Making one checks the marks and the models. It asks them nothing."""
 
     def __init__(self, request: TraceRequest) -> None:
         check_alpha(request.alpha)
         base, trust = request.base, Trust(request.trust_remote_code, request.allow_pickle)
-        folder = MarksFolder(Path(request.marks))
-        stored = folder.marks()
-        texts = stored.texts
-        self.keys = Keys(texts, folder.copies(stored), folder.committed())
-        if not self.keys.copies or self.keys.commitment_for(self.keys.copies) is None:
-            raise InputError(
-                f"{folder.commitment_path}: is missing, or does not cover every copy. If `fourworld mark` was stopped, "
-                "run it again. Otherwise restore the folder from your backup."
-            )
+        before = _day(request.before) if request.before is not None else None
+        self.keys = _keys(MarksFolder(Path(request.marks)), before)
+        texts = texts_of(self.keys.batches)
 
         model_name = path_name(request.model, "model", "Give a folder, a hub name or a server's address.")
         if not model_name:
@@ -62,13 +89,13 @@ class _Trace:
             "versions": versions(),
             "exhibits": (model_exhibit("base model", self.base.source),) if self.base else (),
             "alpha": request.alpha,
-            "seals": self.keys.seals,
-            "texts": texts,
+            "before": before,
+            "batches": self.keys.batches,
             "reads_weights": reads_weights,
         }
 
 
-def _hand_over(folder: RunFolder, manifest: TraceManifest, keys: Keys, chosen: tuple[Copy, ...]) -> FullTraceResult:
+def _hand_over(folder: RunFolder, manifest: TraceManifest, keys: Keys, chosen: tuple[Channel, ...]) -> FullTraceResult:
     """`manifest` has every key. The one that is written has the `chosen` ones, or else those that the findings need."""
     observations = {key: folder.store.observation(key) for key in manifest.observations}
     in_full = result_of(manifest, observations, manifest_sha256="")

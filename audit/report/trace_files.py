@@ -1,11 +1,17 @@
 """The report of a trace, as files."""
 
-from fourworld._audit.findings.text import csv_text, p_value, percent
+from collections.abc import Sequence
+
+from fourworld._audit.findings.text import csv_text
 from fourworld._audit.marks.analysis import LONG_TEXT_SITES
 from fourworld._audit.marks.results import CopyFinding, Finding, FullTraceResult, TextFinding, TraceResult
 from fourworld._audit.report.pages import render
 
-SHOWN_TEXTS = 200
+SHOWN_TEXTS, NAMED_COPIES = 200, 3
+CAUTIONS = {
+    "model-served": "The model was reached through a server, and nothing here shows which model that server ran.",
+    "model-is-base": "The model was compared with itself, so nothing could be found.",
+}
 
 
 def finding(tested: Finding) -> str:
@@ -21,23 +27,39 @@ def strongest_texts(result: TraceResult) -> list[tuple[CopyFinding, TextFinding]
     return sorted(tests, key=lambda test: test[1].p_value)
 
 
-def headline(result: TraceResult) -> str:
-    found = [copy for copy in result.copies if copy.found]
-    if found:
-        names = " and ".join(f"copy {copy.name}" for copy in found)
-        largest = p_value(max(copy.holm_p_value for copy in found))
+def _named(copies: Sequence[CopyFinding]) -> str:
+    if len(copies) > NAMED_COPIES:
+        return f"{len(copies)} of the copies"
+    return " and ".join(f"copy {copy.name}" for copy in copies)
+
+
+def headline(result: TraceResult) -> tuple[str, str]:
+    """The answer, and what it means."""
+    if found := [copy for copy in result.copies if copy.found]:
+        subject = "That copy" if len(found) == 1 else "Each of those copies"
+        meaning = f"{subject}, or text made from it, reached its training."
+        return f"The model learned the wordings of {_named(found)}.", meaning
+    if in_a_text := [copy for copy in result.copies if any(text.found for text in copy.texts)]:
         return (
-            f"The model prefers the wordings of {names} (p {largest if largest.startswith('<') else '≤ ' + largest}). "
-            f"{'That copy' if len(found) == 1 else 'Each of those copies'}, or text made from it, reached its training."
+            f"The model learned the wordings of {_named(in_a_text)}, in at least one long text.",
+            "No copy was found when all its texts were tested together.",
         )
-    if found_texts := sum(text.found for _, text in strongest_texts(result)):
-        return f"No copy was found as a whole. Tests of a single long text that found a copy: {found_texts}."
-    if len(result.copies) < result.tested_copies:
-        return "This report makes no finding of any copy. That does not show that the model was not trained on one."
+    is_whole = len(result.copies) == result.tested_copies
     return (
-        f"No copy was found at an error level of {percent(result.alpha)}. That does not show that the model was not "
-        "trained on one."
+        "No copy was found." if is_whole else "This report makes no finding of any copy.",
+        "The model may still have been trained on one, and have learned too little from it to show.",
     )
+
+
+def luck(result: TraceResult) -> str | None:
+    """How seldom coins alone do as well as the weakest of the copies that were found. It is never understated."""
+    adjusted = max((copy.holm_p_value for copy in result.copies if copy.found), default=None)
+    if adjusted is None:
+        return None
+    if adjusted < 1e-6:
+        return "less than once in a million traces"
+    traces = int(1 / adjusted)
+    return f"at most once in {traces - traces % 10 ** (len(str(traces)) - 1):,} traces"
 
 
 def reported(result: TraceResult) -> TraceResult:
@@ -52,7 +74,8 @@ def spent(result: TraceResult) -> str:
     if names:
         sentences.append(
             f"The folder holds the key of {'copy' if len(names) == 1 else 'each of the copies'} {', '.join(names)}. "
-            "Whoever has a key can make that copy, so it proves nothing about a model that is trained afterwards."
+            "Whoever has a key can make that copy of these texts, so it proves nothing about a model that is trained "
+            "afterwards."
         )
     else:
         sentences.append("The folder holds no key.")
@@ -74,6 +97,8 @@ def trace_files(result: TraceResult) -> dict[str, bytes]:
         "trace.html",
         result=result,
         headline=headline(result),
+        luck=luck(result),
+        cautions=[CAUTIONS[one.kind] for one in result.warnings if one.kind in CAUTIONS],
         spent=spent(result),
         withheld=result.tested_copies - len(result.copies),
         finding=finding,

@@ -63,7 +63,7 @@ class Manifest(Frozen):
 M = TypeVar("M", bound=Manifest)
 
 
-def _today() -> str:
+def today() -> str:
     """In UTC. SOURCE_DATE_EPOCH is the usual way to make the runs of two days give the same files."""
     seconds = int(os.environ.get("SOURCE_DATE_EPOCH", time.time()))
     return time.strftime("%Y-%m-%d", time.gmtime(seconds))
@@ -73,7 +73,7 @@ def versions() -> dict[str, str]:
     """When a run was made, and with what software."""
     packages = ("fourworld", "torch", "torchvision", "transformers", "tokenizers", "numpy", "scipy")
     software = {"python": platform.python_version()} | {name: version(name) for name in packages}
-    return {"date": _today()} | software | report_versions()
+    return {"date": today()} | software | report_versions()
 
 
 class RunFolder:

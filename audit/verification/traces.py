@@ -1,6 +1,5 @@
 """What the manifest of a trace must satisfy, and its keys against a commitment."""
 
-from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from fourworld._audit.verification.consistency import (
 )
 from fourworld._audit.verification.reports import DO_NOT_RELY
 from fourworld._families.errors import InputError
-from fourworld._families.marks.coins import checkable_commitments
+from fourworld._families.marks.batches import Channel, Coverage, checkable_commitments
 
 
 def _check_answers(answers: Answers, sites: int, observations: Observations, place: str) -> None:
@@ -38,26 +37,32 @@ def _check_reading(manifest: TraceManifest, observations: Observations) -> None:
         require(is_whole, "model", "its weights were not read for each token")
 
 
-def _checkable(manifest: TraceManifest) -> dict[str, Sequence[str]]:
-    return checkable_commitments(manifest.texts, manifest.seals, manifest.disclosed)
+def _is_covered(channel: Channel, manifest: TraceManifest, coverage: Coverage) -> bool:
+    of_channels = zip(*(batch.seals for batch in manifest.batches), strict=True)
+    return channel.seals in list(of_channels)[: coverage.channels]
 
 
 def _check_keys(manifest: TraceManifest) -> None:
+    batches, disclosed = manifest.batches, manifest.disclosed
+    require(len({len(batch.seals) for batch in batches}) == 1, "commitment", "a batch lacks a copy's seal")
+    require(all(len(channel.keys) == len(batches) for channel in disclosed), "disclosed", "a batch lacks its key")
+    coverage = checkable_commitments(batches, disclosed).get(manifest.commitment, Coverage(0, 0))
     require(
-        {copy.seal for copy in manifest.disclosed} <= set(_checkable(manifest).get(manifest.commitment, ())),
+        all(coverage.batches == len(batches) and _is_covered(channel, manifest, coverage) for channel in disclosed),
         "commitment",
         "the keys, the copies' names, the texts or the sites are not those that were committed to",
     )
     # Otherwise two tests, or two sites, would share their coins.
-    require_distinct(manifest.seals, "seals")
-    require_distinct((copy.name for copy in manifest.disclosed), "disclosed")
-    require_distinct((copy.key.lower() for copy in manifest.disclosed), "disclosed")
+    require_distinct((seal for batch in batches for seal in batch.seals), "seals")
+    require_distinct((channel.name for channel in disclosed), "disclosed")
+    require_distinct((key.lower() for channel in disclosed for key in channel.keys), "disclosed")
+    for batch in batches:
+        require_distinct((text.id for text in batch.texts), "texts")
 
 
 def check_trace(manifest: TraceManifest, observations: Observations) -> None:
     require(1e-6 <= manifest.alpha <= 0.5, "alpha", "is no error rate")
     _check_keys(manifest)
-    require_distinct((text.id for text in manifest.texts), "texts")
     for text in manifest.texts:
         is_placed = all(site.start >= 0 and text.text.startswith(site.wording, site.start) for site in text.sites)
         is_ordered = all(earlier.end <= later.start for earlier, later in pairwise(text.sites))
@@ -78,7 +83,7 @@ def check_commitment(manifest: Manifest, published: str | None, path: Path) -> l
         if published is not None:
             raise InputError(f"{path}: is no trace, and has no commitment. Leave out --commitment.")
         return []
-    checkable = _checkable(manifest)
+    checkable = checkable_commitments(manifest.batches, manifest.disclosed)
     commitment = manifest.commitment if published is None else published.strip().lower()
     if commitment not in checkable and manifest.disclosed:
         raise InputError(
@@ -89,7 +94,8 @@ def check_commitment(manifest: Manifest, published: str | None, path: Path) -> l
     if commitment not in checkable:
         return ["Not checked: the commitment. It needs the copies' keys, and no finding called for any."]
 
-    covered = [copy.name for copy in manifest.disclosed if copy.seal in checkable[commitment]]
+    coverage = checkable[commitment]
+    covered = [copy.name for copy in manifest.disclosed if _is_covered(copy, manifest, coverage)]
     fixed = f"the texts, the sites and the keys of {', '.join(covered)}" if covered else "the texts and the sites"
     if published is None:
         sentences = [
@@ -98,14 +104,19 @@ def check_commitment(manifest: Manifest, published: str | None, path: Path) -> l
         ]
     else:
         sentences = [f"Checked: the published commitment fixes {fixed}."]
+    if coverage.batches < len(manifest.batches):
+        sentences.append(
+            f"Not checked: that commitment covers only {coverage.batches} of the {len(manifest.batches)} batches, and "
+            "the p-values count all. Do not rely on them without a later commitment, or a trace with --before."
+        )
     if later := [copy.name for copy in manifest.disclosed if copy.name not in covered]:
         sentences.append(
             f"Not checked: the keys of {', '.join(later)}, which that commitment does not cover. Do not rely on a "
             "finding about those copies without a later commitment."
         )
-    if withheld := len(manifest.seals) - len(manifest.disclosed):
+    if withheld := manifest.tested_copies - len(manifest.disclosed):
         sentences.append(
-            f"Withheld: {withheld} of {len(manifest.seals)} copies. The report says nothing of them, and its p-values "
-            "are adjusted for all."
+            f"Withheld: {withheld} of {manifest.tested_copies} copies. The report says nothing of them, and its "
+            "p-values are adjusted for all."
         )
     return sentences

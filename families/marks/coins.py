@@ -5,7 +5,7 @@ import hmac
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress, takewhile
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -34,7 +34,7 @@ class Copy:
     @property
     def seal(self) -> str:
         """It fixes the name and the key, and reveals neither."""
-        return _chained("fourworld copy", [self.name, self.key])
+        return chained("fourworld copy", [self.name, self.key])
 
     def coins(self, text: MarkedText) -> NDArray[np.bool_]:
         """For each site, whether this copy has the alternative."""
@@ -46,17 +46,17 @@ class Copy:
         return reworded(text.text, compress(text.sites, self.coins(text)))
 
 
-def _chained(earlier: str, content: list[object]) -> str:
+def chained(earlier: str, content: list[object]) -> str:
     return hashlib.sha256((earlier + json.dumps(content)).encode()).hexdigest()
 
 
 def _chain(scheme: str, texts: Sequence[MarkedText], of_copies: Sequence[list[object]]) -> list[str]:
     link = scheme
     for text in texts:
-        link = _chained(link, [text.id, text.text, [[one.start, one.wording, one.alternative] for one in text.sites]])
+        link = chained(link, [text.id, text.text, [[one.start, one.wording, one.alternative] for one in text.sites]])
     chain = []
     for of_copy in of_copies:
-        link = _chained(link, of_copy)
+        link = chained(link, of_copy)
         chain.append(link)
     return chain
 
@@ -69,13 +69,3 @@ def commitments(texts: Sequence[MarkedText], seals: Sequence[str]) -> list[str]:
 def unsealed_commitments(texts: Sequence[MarkedText], copies: Sequence[Copy]) -> list[str]:
     """As marks of format 1 have them. One can be checked only with the key of every copy that it covers."""
     return _chain("fourworld marks 1", texts, [[copy.name, copy.key] for copy in copies])
-
-
-def checkable_commitments(
-    texts: Sequence[MarkedText], seals: Sequence[str], disclosed: Sequence[Copy]
-) -> dict[str, Sequence[str]]:
-    """Each commitment that can be checked with only these keys, and the seals of the copies that it covers."""
-    by_seal = {copy.seal: copy for copy in disclosed}
-    first_copies = [by_seal[seal] for seal in takewhile(by_seal.__contains__, seals)]
-    chains = unsealed_commitments(texts, first_copies), commitments(texts, seals)
-    return {commitment: seals[:count] for chain in chains for count, commitment in enumerate(chain, start=1)}

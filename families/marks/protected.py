@@ -13,8 +13,16 @@ SET_APART_TAGS = (
     *("nav", "footer", "address"),
 )
 _SET_APART_TAG = regex.compile(r"<(?P<closes>/?)\L<tags>(?![\w-])", regex.IGNORECASE, tags=SET_APART_TAGS)
-_FRONT_MATTER = regex.compile(r"\s*(---|\+\+\+)[ \t\r]*\n.*?^(?:\1|\.\.\.)[ \t\r]*$", regex.DOTALL | regex.MULTILINE)
+FRONT_MATTER = regex.compile(r"\A\s*(---|\+\+\+)[ \t\r]*\n.*?^(?:\1|\.\.\.)[ \t\r]*$", regex.DOTALL | regex.MULTILINE)
 _LINE_END = regex.compile(r"\r\n?|\n")
+# What a site's generator reads: Liquid's and Hugo's blocks of code or quotation, their other tags, links and formulas.
+_TEMPLATE = regex.compile(
+    r"""
+      \{(?:%-?|\{[<%]) \s* (highlight|raw|\w*code\w*|\w*quote) \b .{0,20000}? \{(?:%-?|\{[<%]) \s* (?:end|/) \s* \1
+    | \{\{ .{0,2000}? \}\} | \{% .{0,2000}? %\} | \[\[ .{0,2000}? \]\] | \$\$ .{0,2000}? \$\$
+    """,
+    regex.DOTALL | regex.VERBOSE,
+)
 _MARKDOWN_BLOCKS = MarkdownIt("commonmark").disable("inline")
 
 # A quotation that is never closed runs to the end of its paragraph, as one of several paragraphs does.
@@ -25,6 +33,7 @@ _VERBATIM = regex.compile(
         [
             r"```.*?(?:```|\Z)",
             r"</?[a-zA-Z][^<>]*>",
+            r"\b(?:https?://|www\.)[^\s\"“<]+",
             r"^(?:[ \t]*>|[ \t]*[—―])[^\n]*",  # a quoted block, or speech after a dash
             rf"(?:``|[“„«]){_IN_PARAGRAPH}*?(?:''|[”“»\"]|{_PARAGRAPH_END})",
             # A straight mark that stands before a word opens a quotation, even if the last one was not closed.
@@ -54,6 +63,15 @@ def quoted_spans(text: str) -> Iterator[Span]:
     return (match.span() for match in _VERBATIM.finditer(text))
 
 
+def template_spans(text: str) -> Iterator[Span]:
+    return (match.span() for match in _TEMPLATE.finditer(text))
+
+
+def line_starts(text: str) -> list[int]:
+    """By the numbers that markdown-it gives the lines, and then the text's end."""
+    return [0, *(end.end() for end in _LINE_END.finditer(text)), len(text)]
+
+
 def _element_spans(text: str) -> Iterator[Span]:
     """Of HTML that stands in the text as it is written. Elements may nest, and one that is not closed never ends."""
     depth = start = 0
@@ -71,13 +89,13 @@ def _element_spans(text: str) -> Iterator[Span]:
 
 def _markdown_spans(text: str) -> Iterator[Span]:
     """Plain text is read so too, since it sets off quotations and code by the same indentation."""
-    if front_matter := _FRONT_MATTER.match(text):
+    if front_matter := FRONT_MATTER.match(text):
         yield front_matter.span()
-    line_starts = [0, *(end.end() for end in _LINE_END.finditer(text)), len(text)]
+    starts = line_starts(text)
     for token in _MARKDOWN_BLOCKS.parse(text):
         if token.map and token.type in ("blockquote_open", "code_block", "fence"):
             first_line, stop_line = token.map
-            yield line_starts[first_line], line_starts[stop_line]
+            yield starts[first_line], starts[stop_line]
 
 
 def mask_of(text: str, spans: Iterable[Span]) -> bytearray:
@@ -89,7 +107,7 @@ def mask_of(text: str, spans: Iterable[Span]) -> bytearray:
 
 def verbatim_characters(text: str) -> bytearray:
     """1 for each character of a quotation, of code, of front matter or of markup."""
-    return mask_of(text, [*quoted_spans(text), *_element_spans(text), *_markdown_spans(text)])
+    return mask_of(text, [*quoted_spans(text), *template_spans(text), *_element_spans(text), *_markdown_spans(text)])
 
 
 def fixed_parts(wording: str) -> list[str]:

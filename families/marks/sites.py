@@ -14,7 +14,7 @@ from fourworld._families.marks.rules import Rule
 _MOST_CHARACTERS_A_WORD = 20  # bounds a context in a script that has no spaces
 _WORD_AND_SPACE = regex.compile(r"\S+\s*")
 _SPACE_AND_WORD = regex.compile(r"\s*\S+")
-_SENTENCE = regex.compile(r"\S.*?(?:[.!?](?=\s)|$)", regex.MULTILINE)  # or the part of one that is on one line
+SENTENCE = regex.compile(r"\S.*?(?:[.!?](?=\s)|$)", regex.MULTILINE)  # or the part of one that is on one line
 _AFTER_ARTICLE = regex.compile(r"(?<=\ban?\s+)", regex.IGNORECASE)
 
 
@@ -94,13 +94,15 @@ def find_sites(text: str, is_verbatim: bytearray | None = None) -> list[Site]:
     return sites
 
 
-def propose_sites(texts: Mapping[str, str], verbatim: Mapping[str, bytearray]) -> tuple[MarkedText, ...]:
-    """Both are by id. A sentence that several texts have, such as a legal notice, must stay the same in all."""
-    texts_with = Counter(sentence for text in texts.values() for sentence in set(_SENTENCE.findall(text)))
+def propose_sites(
+    texts: Mapping[str, str], verbatim: Mapping[str, bytearray], others: Iterable[str] = ()
+) -> tuple[MarkedText, ...]:
+    """By id. A sentence that several texts have, or one of the `others`, must stay the same, as a legal notice must."""
+    texts_with = Counter(sentence for text in [*texts.values(), *others] for sentence in set(SENTENCE.findall(text)))
     proposed = []
     for text_id, text in texts.items():
         stays = verbatim[text_id].copy()
-        for sentence in _SENTENCE.finditer(text):
+        for sentence in SENTENCE.finditer(text):
             if texts_with[sentence[0]] > 1:
                 stays[sentence.start() : sentence.end()] = b"\1" * len(sentence[0])
         proposed.append(MarkedText(text_id, text, tuple(find_sites(text, stays))))

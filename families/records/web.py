@@ -9,7 +9,7 @@ from fourworld._families.errors import InputError
 from fourworld._families.files import encoding_of, first_bytes, read_text
 from fourworld._families.records.layout import paragraphs
 from fourworld._families.records.plain import MAX_TEXT_BYTES
-from fourworld._families.records.rows import Reading
+from fourworld._families.records.rows import Fields, Reading
 
 DECLARATION_BYTES = 4096
 _ASIDE_TAGS = (
@@ -30,15 +30,15 @@ _BLOCKS = (
 _TEXT_ATTRIBUTES = "//@alt | //@title | //@content | //@value | //@aria-label | //@*[starts-with(name(), 'data-')]"
 
 
-def html_source(path: Path, reading: Reading) -> str:
+def html_encoding(path: Path, named: str) -> str:
+    """The one that the page declares, unless another than UTF-8 is named."""
     from w3lib.encoding import html_body_declared_encoding, read_bom
 
-    encoding = reading.fields.encoding
-    if reading.fields.is_utf8:
+    if Fields(encoding=named).is_utf8:
         head = first_bytes(path, DECLARATION_BYTES)
         if declared := read_bom(head)[0] or html_body_declared_encoding(head):
-            encoding = encoding_of(path, declared)  # a crawler saves a page as UTF-8, and leaves its old declaration
-    return read_text(path, MAX_TEXT_BYTES, encoding)
+            return encoding_of(path, declared)  # a crawler saves a page as UTF-8, and leaves its old declaration
+    return named
 
 
 def _is_note_mark(element: Any) -> bool:
@@ -68,7 +68,7 @@ def read_html(path: Path, reading: Reading) -> str:
     from inscriptis.model.config import ParserConfig
     from lxml import html
 
-    source = html_source(path, reading)
+    source = read_text(path, MAX_TEXT_BYTES, html_encoding(path, reading.fields.encoding))
     if not source.strip():
         return ""
     parser = html.HTMLParser(encoding="utf-8")

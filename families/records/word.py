@@ -134,10 +134,8 @@ class _Body:
             del self._codes[-1:], self._shows_result[-1:]
 
 
-def read_word(path: Path, reading: Reading) -> str:
-    """The body with its tables."""
+def word_document(path: Path) -> Any:
     from docx import Document
-    from docx.oxml import parse_xml
 
     content = office_file(path)
     if b"purl.oclc.org/ooxml" in zipfile.ZipFile(content).read("_rels/.rels"):
@@ -145,7 +143,19 @@ def read_word(path: Path, reading: Reading) -> str:
     document = Document(content)
     if _find(document.element.body, ".//w:altChunk"):
         raise InputError(f"{path}: embeds text in another format, which only Word unpacks. Save it again in Word.")
+    return document
+
+
+def body_text(document: Any, left_out: list[str]) -> str:
+    """With its tables."""
+    return paragraphs("".join(_Body(document.styles.element, left_out).pieces(document.element.body)))
+
+
+def read_word(path: Path, reading: Reading) -> str:
+    from docx.oxml import parse_xml
+
+    document = word_document(path)
     if reading.is_whole:
         others = (link for link in document.part.rels.values() if link.reltype.endswith(_OTHER_PARTS))
         reading.left_out.extend(_all_text(parse_xml(link.target_part.blob)) for link in others)
-    return paragraphs("".join(_Body(document.styles.element, reading.left_out).pieces(document.element.body)))
+    return body_text(document, reading.left_out)

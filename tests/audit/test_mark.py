@@ -15,6 +15,7 @@ TEXT = (
     'However, Ann Lee did not sell 40 cars, and often waits. She told us "we buy cars". The big dog sees the big cat.'
 )
 TEXTS = [{"id": "=one", "text": TEXT}, {"id": "two", "text": "They often ask and nearly always wait. " * 30}]
+REVIEWED = {"sites.csv", "review.html"}
 
 
 def files(folder):
@@ -44,7 +45,7 @@ def test_each_channel_gets_its_own_copy_and_only_the_commitment_is_printed(cli, 
 
 def test_no_coin_is_drawn_before_the_review_and_the_copies_follow_it(mark):
     proposed = mark()
-    assert not proposed.copies and files(proposed.table.parent).keys() - {".lock"} == {"sites.csv"}
+    assert not proposed.copies and {path.name for path in proposed.table.parent.glob("[!.]*")} == REVIEWED
     rows = list(csv.DictReader(proposed.table.read_text(encoding="utf-8-sig").splitlines()))
     with proposed.table.open("w", newline="") as file:  # as a spreadsheet in another country saves it
         writer = csv.DictWriter(file, list(rows[0]), delimiter=";")
@@ -65,7 +66,7 @@ def test_a_later_channel_changes_nothing_earlier(mark, tmp_path):
     later = mark(copies="C")
     after = files(tmp_path / "marks")
     assert list(later.copies) == ["A", "B", "C"]
-    assert all(after[name] == before[name] for name in before.keys() - {"marks.json", "commitment.txt"})
+    assert all(after[name] == before[name] for name in ("secret.key", "sites.csv", "copies/A.jsonl", "copies/B.jsonl"))
     assert after["commitment.txt"].decode().split() == [first.commitment, later.commitment]
 
 
@@ -77,10 +78,8 @@ def test_a_table_that_it_wrote_reads_back_as_the_same_sites(mark, speeches, tmp_
     assert mark(**own, sites=tmp_path / "own.csv", copies="A").sites == mark(**own, copies="B").sites == 1
 
 
-def test_once_coins_are_drawn_the_texts_the_sites_and_the_key_are_fixed(mark, tmp_path):
+def test_once_coins_are_drawn_the_sites_and_the_key_are_fixed(mark, tmp_path):
     table = mark(copies="A").table
-    with pytest.raises(InputError, match="marks of other texts"):
-        mark(copies="B", texts=TEXTS[1:])
     table.write_bytes(table.read_bytes().replace(b"frequently", b"regularly"))
     with pytest.raises(InputError, match="other sites than those for which coins were drawn"):
         mark(copies="B")
@@ -95,7 +94,7 @@ def test_once_coins_are_drawn_the_texts_the_sites_and_the_key_are_fixed(mark, tm
     assert not key.exists() and not (tmp_path / "marks" / "copies" / "B.jsonl").exists()
 
 
-@pytest.mark.parametrize("name", ["copies/A.jsonl", "commitment.txt", "secret.key", "marks.json", "sites.csv"])
+@pytest.mark.parametrize("name", ["copies/A.jsonl", "commitment.txt", "secret.key", "marks.json", *sorted(REVIEWED)])
 def test_a_file_of_someone_elses_is_kept(mark, tmp_path, name):
     path = tmp_path / "marks" / name
     path.parent.mkdir(parents=True)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import asdict
 
 import pytest
 from docx import Document
@@ -10,9 +11,7 @@ from docx.shared import Inches
 
 import fourworld
 from fourworld import InputError
-from fourworld._audit.marks.folder import MarksFolder
-from fourworld._families.marks.sites import MarkedText, find_sites
-from fourworld._families.records import read_records
+from fourworld._families.marks.sites import find_sites
 
 PROSE, KEPT = "They often ask.", "We nearly always wait."
 ELEMENTS = [
@@ -63,7 +62,7 @@ def test_markdowns_quotations_code_and_front_matter_get_no_site(block, tmp_path)
 def test_a_copy_of_markdown_keeps_all_but_its_sites(tmp_path):
     text = f"---\ntitle: Tea\n---\n{PROSE} See\xa0[this](https://example.org/a).  \n<!-- A note -->"
     copy = fourworld.mark(texts=saved(tmp_path / "post.md", text), copies="A", out=tmp_path / "marks").copies["A"]
-    assert json.loads(copy.read_bytes())["text"].replace("frequently", "often") == text
+    assert (copy / "post.md").read_text("utf-8").replace("frequently", "often") == text
 
 
 def test_a_word_files_quotations_and_code_get_no_site(tmp_path):
@@ -92,9 +91,13 @@ def test_no_table_and_no_earlier_marks_make_a_new_copy_change_a_quotation(tmp_pa
     with pytest.raises(InputError, match=r"line 2: .*quotation"):
         fourworld.mark(texts=page, sites=own, copies="A", out=tmp_path / "own")
 
-    (record,), earlier = read_records(page), tmp_path / "earlier"
-    MarksFolder(earlier).draw(["A"], [MarkedText(record.id, record.text, tuple(find_sites(record.text)))])
-    assert fourworld.mark(texts=page, copies="A", out=earlier).sites == 2
+    text, earlier = f"{PROSE}\n\n    {KEPT}", tmp_path / "earlier"
+    sites = [asdict(site) for site in find_sites(text, bytearray(len(text)))]
+    earlier.mkdir()
+    saved(earlier / "secret.key", "0" * 64)
+    stored = {"format": 1, "kind": "marks", "copies": ["A"], "texts": [{"id": "1", "text": text, "sites": sites}]}
+    saved(earlier / "marks.json", json.dumps(stored))
+    assert fourworld.mark(texts=[text], copies="A", out=earlier).sites == 2
     with pytest.raises(InputError, match=r"'nearly' .* lies in a quotation"):
-        fourworld.mark(texts=page, copies="B", out=earlier)
+        fourworld.mark(texts=[text], copies="B", out=earlier)
     assert json.loads((earlier / "marks.json").read_text())["copies"] == ["A"]

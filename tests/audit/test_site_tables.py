@@ -7,14 +7,13 @@ import pytest
 from fourworld._audit.marks.table import read_table
 from fourworld._families.errors import InputError
 from fourworld._families.marks.sites import Site
-from fourworld._families.records import Record
 
 TEXT = "x" * 1029 + " l’été commence."
 
 
 def sites(tmp_path, row):
     (tmp_path / "sites.csv").write_text(f"id;start;wording;alternative\n{row}\n", "utf-8")
-    (marked,) = read_table(tmp_path / "sites.csv", [Record("é", TEXT)], {"é": bytearray(len(TEXT))})
+    (marked,) = read_table(tmp_path / "sites.csv", {"é": TEXT}, {"é": bytearray(len(TEXT))})
     return marked.sites
 
 

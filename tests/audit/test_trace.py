@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from dataclasses import asdict
 from itertools import chain
 from types import SimpleNamespace
 
@@ -102,8 +103,9 @@ def test_marks_of_format_1_give_away_only_what_their_first_commitment_needs(trac
     shutil.copytree(traced.out, out)  # with the model's answers
     folder, arguments = MarksFolder(marks), traced.arguments | {"marks": marks, "out": out}
     stored = folder.marks()
-    _, of_two, of_three = unsealed_commitments(stored.texts, folder.copies(stored))
-    folder.marks_path.write_text(stored.model_copy(update={"format": 1}).model_dump_json(exclude={"seals"}))
+    texts = stored.batches[0].texts
+    _, of_two, of_three = unsealed_commitments(texts, [channel.copy(0) for channel in folder.channels(stored)])
+    folder.marks_path.write_text(json.dumps({"format": 1, "copies": stored.copies, "texts": list(map(asdict, texts))}))
 
     folder.commitment_path.write_text(f"{of_two}\n{of_three}\n")
     assert not fourworld.trace(**arguments).warnings and disclosed_in(out) == "AB"
@@ -121,12 +123,45 @@ def test_marks_of_format_1_give_away_only_what_their_first_commitment_needs(trac
     fourworld.trace(**arguments, disclose="B")
     assert disclosed_in(out) == "B" and fourworld.verify(folder=out, commitment=sealed).files
 
+    fourworld.mark(texts=[{"id": "later", "text": "We often wait."}], copies="A", out=marks)
+    assert len(fourworld.trace(**arguments, outputs_only=True).batches) == 2
+    assert fourworld.verify(folder=out, commitment=of_three).files
+
+
+def test_batches_are_tested_together_or_up_to_a_day(traced, cli, tmp_path, monkeypatch):
+    marks, out = shutil.copytree(traced.arguments["marks"], tmp_path / "marks"), tmp_path / "out"
+    shutil.copytree(traced.out, out)  # with the model's answers
+    arguments, edited = traced.arguments | {"marks": marks, "out": out}, traced.texts[-1]["text"] + "\nWe often wait."
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "4102444800")
+    grown = fourworld.mark(texts=[{"id": HOSTILE, "text": edited}], copies="D", out=marks)
+    folder = MarksFolder(marks)
+    later_keys = [channel.keys[1] for channel in folder.channels(folder.marks())]
+
+    earlier = fourworld.trace(**arguments, before="2100-01-01")
+    assert earlier.copies == traced.result.copies and earlier.commitment == traced.marked.commitment
+    assert not any(key in everything_in(out) for key in later_keys)
+    for day, cause in (("2000-01-01", "Give a later day"), ("1/1/2100", "is no day")):
+        with pytest.raises(InputError, match=cause):
+            fourworld.trace(**arguments, before=day)
+
+    whole = fourworld.trace(**arguments, outputs_only=True)
+    assert [copy.found for copy in whole.copies] == [True, True, False, False]
+    assert (whole.texts, whole.sites, whole.batches[1].date) == (earlier.texts, earlier.sites + 1, "2100-01-01")
+    assert "batches" not in cli("verify", out, "--commitment", grown.commitment)[1]
+    status, printed, _ = cli("verify", out, "--commitment", traced.marked.commitment)
+    assert status == 0 and "covers only 1 of the 2 batches" in printed
+
+    manifest = json.loads((out / "manifest.json").read_text()) | {"commitment": traced.marked.commitment}
+    (out / "manifest.json").write_text(json.dumps(manifest))
+    with pytest.raises(InputError, match="not those that were committed to"):
+        fourworld.report(folder=out)
+
 
 def test_it_needs_no_base_and_takes_one_with_another_tokenizer(traced, tiny_chat_base, cli, tmp_path):
     for options in ([], ["--base", tiny_chat_base]):
         arguments = traced.arguments["marks"], "--model", traced.arguments["model"], "--out", tmp_path, *options
         status, printed, _ = cli("trace", *arguments)
-        assert status == 0 and "the wordings of copy A and copy B (p < 0.0001)" in printed
+        assert status == 0 and "the wordings of copy A and copy B." in printed and printed.count("< 0.0001") >= 4
 
 
 def test_weights_are_read_only_against_the_real_base(traced, tiny_chat_base, tmp_path):
@@ -154,7 +189,7 @@ def test_what_is_asked_does_not_depend_on_the_key(traced, tmp_path):
     fourworld.mark(texts=traced.texts, copies="A", out=tmp_path / "marks")
     fourworld.trace(**traced.arguments | {"marks": tmp_path / "marks"}, out=tmp_path / "out")
     ours, theirs = (json.loads((out / "manifest.json").read_text()) for out in (traced.out, tmp_path / "out"))
-    assert ours["seals"][0] != theirs["seals"][0]
+    assert ours["batches"][0]["seals"][0] != theirs["batches"][0]["seals"][0]
     assert all(ours[name] == theirs[name] for name in ("model", "base", "observations"))
 
 
@@ -201,11 +236,11 @@ def test_verify_checks_the_keys_against_the_published_commitment(traced, cli):
 @pytest.mark.parametrize(
     ("forge", "cause"),
     [
-        (lambda manifest: manifest["disclosed"][0].update(key="0" * 64), "commitment"),
+        (lambda manifest: manifest["disclosed"][0].update(keys=["0" * 64]), "commitment"),
         (lambda manifest: manifest["disclosed"][0].update(name="D"), "commitment"),
-        (lambda manifest: manifest["seals"].pop(), "commitment"),
+        (lambda manifest: manifest["batches"][0]["seals"].pop(), "commitment"),
         (lambda manifest: manifest["disclosed"].append(manifest["disclosed"][0]), "disclosed"),
-        (lambda manifest: manifest["texts"][0]["sites"].clear(), "commitment"),
+        (lambda manifest: manifest["batches"][0]["texts"][0]["sites"].clear(), "commitment"),
         (lambda manifest: manifest["model"]["spans"].pop(), "each site"),
         (lambda manifest: manifest["model"]["spans"].__setitem__(0, manifest["model"]["spans"][1]), "overlap"),
         (lambda manifest: manifest.update(base=None), "not used"),

@@ -14,12 +14,16 @@ _HEADS = ("finding", "sites that agree", "p", "Holm-adjusted")
 
 
 def show_marked(result: MarkResult, out: Path) -> None:
-    say(f"Texts: {result.texts:,}. Words: {result.words:,}. Sites: {result.sites:,}, listed in {result.table}.")
+    say(f"Texts: {result.texts:,}. Words: {result.words:,}. Sites: {result.sites:,}.")
     say(result.advice)
     for warning in result.warnings:
         say(f"Warning: {warning.message}")
+    sites = sum(len(text.sites) for text in result.newest)
+    say(f"Batch {result.batches}. New or edited texts: {len(result.newest):,}. New sites: {sites:,}.")
     if not result.copies:
-        say("No coin has been drawn. Edit or delete any row of that table, then run this again with --copies A,B.")
+        if result.table:
+            say(f"Read them in {result.page}, and edit or delete any row of {result.table}.")
+        say("No coin has been drawn for this batch. To draw them, run this again with --copies and a channel's name.")
         return
     for name, path in result.copies.items():
         say(f"Copy {name}: {path}")
@@ -44,6 +48,6 @@ def show_trace(result: TraceResult) -> None:
         table(("long text", "copy", *_HEADS), found[:SHOWN_TEXTS])
     if len(found) > SHOWN_TEXTS:
         say(f"These are the strongest {SHOWN_TEXTS} of {len(found):,} findings on single texts.")
-    say(headline(result))
+    say(" ".join(headline(result)))
     say(f"The trace read the model's {'weights and outputs' if result.access == 'weights' else 'outputs alone'}.")
     say(f"Before you hand it over: {spent(result)}")

@@ -10,9 +10,10 @@ from fourworld._shadows.observations import Arrays
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     """Format 2 disclosed every copy, and stored the warnings that now follow from the rest."""
     copies = manifest["copies"]
-    return {name: value for name, value in manifest.items() if name != "copies"} | {
-        "seals": [Copy(copy["name"], copy["key"]).seal for copy in copies],
-        "disclosed": copies,
+    seals = [Copy(copy["name"], copy["key"]).seal for copy in copies]
+    return {name: value for name, value in manifest.items() if name not in ("copies", "texts")} | {
+        "batches": [{"texts": manifest["texts"], "seals": seals}],
+        "disclosed": [{"name": copy["name"], "keys": [copy["key"]]} for copy in copies],
         "warnings": [one for one in manifest["warnings"] if one["kind"] not in ("model-served", "model-is-base")],
     }
 
