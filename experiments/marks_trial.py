@@ -1,35 +1,42 @@
 """The power and the error rate of `trace`: python -m experiments.marks_trial CORPUS --out FOLDER
 
-Keys follow from the run's number, so that the trial can be repeated. A run that has finished is not done again.
+Ten publishers each mark a site in three batches for 20 channels, under keys of their own. One channel's copy of each
+site is extracted with trafilatura, and one model is trained on all ten. Keys follow from the publishers' numbers, so
+that the trial can be repeated. A step that has finished is not done again.
 """
 
 import argparse
-import csv
+import html
+import json
+import shlex
+import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import regex
 import tokenizers
+import trafilatura
 import transformers
+from numpy.typing import NDArray
 
+import fourworld
 from experiments.marks_split import held_out
 from experiments.vocabulary import save_with_cut_vocabulary
 from fourworld._audit.calibrators.tails import holm
 from fourworld._audit.findings.text import csv_text
-from fourworld._audit.marks.analysis import coins_of, preferences
+from fourworld._audit.marks.analysis import preferences
 from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.manifest import TraceManifest
-from fourworld._audit.marks.marking import mark
-from fourworld._audit.marks.request import TraceRequest
-from fourworld._audit.marks.statistic import Weights, p_value, site_weights
-from fourworld._audit.marks.tracing import trace
+from fourworld._audit.marks.statistic import Values, p_value, site_weights
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.files import write_text
-from fourworld._families.marks.coins import Copy
-from fourworld._families.marks.sites import MarkedText, find_sites, reworded
-from fourworld._families.records import Record, read_records
+from fourworld._families.marks.batches import texts_of
+from fourworld._families.marks.coins import Copy, unsealed_commitments
+from fourworld._families.marks.sites import MarkedText, Site, reworded
+from fourworld._families.records import read_records
 from fourworld._shadows.design import Shadow, digest, generator
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
@@ -39,138 +46,128 @@ from fourworld._shadows.tasks import causal_lm
 BASE = "EleutherAI/pythia-14m"
 FINE_TUNING = Recipe(epochs=1.0, learning_rate=5e-5, batch_size=8, precision="float32")
 FROM_SCRATCH = Recipe(epochs=1.0, learning_rate=2e-3, batch_size=8, warmup_steps=20, precision="bfloat16")
-COPIES = ("A", "B", "C")
-RUNS, TEXTS, TEXT_TOKENS, RECORDS, OTHER_TOKENS = 10, 100, 256, 1000, 64
-COLLECTIONS = 4  # the runs take them in turn, which spares reading each anew with the base
-SCRATCH_TEXTS, SCRATCH_RECORDS, SCRATCH_VOCABULARY = 1000, 4000, 4096
-KEYS, LEVELS = 1000, (0.001, 0.01, 0.05, 0.5)
+# Each publisher's share of the training set's tokens, and its pages.
+TRAININGS = {"tenth": (0.1, 100), "hundredth": (0.01, 50), "scratch": (0.03, 100)}
+PUBLISHERS, BATCH_ENDS, TEXT_TOKENS = 10, (0.25, 0.5, 1), 256
+EDITED_PAGES = 5  # of each batch, which get their last paragraph only with the next one
+CHANNELS = [f"channel-{number}" for number in range(20)]  # the first is trained on
+SIZES, ALPHA, FRESH_KEYS, LEVELS = (25, 50, 100, 250, 500, 1000), 0.01, 1000, (0.001, 0.01, 0.05, 0.5)
+SCRATCH_VOCABULARY, VOCABULARY_TEXTS = 4096, 200
+PAGE = """<!DOCTYPE html>
+<html lang="en"><head><meta charset="utf-8"><title>News</title></head><body>
+<nav><ul><li><a href="/">Home</a></li><li><a href="/faq">Questions that readers often ask</a></li></ul></nav>
+<main><article>
+{}
+</article></main>
+<footer><p>However, no part may be copied until we have agreed. All rights reserved.</p></footer>
+</body></html>
+"""
 
 Row = dict[str, Any]
 
 
+def page(text: str, *, is_draft: bool) -> str:
+    paragraphs = regex.split(r"(?<=[a-z]{3}\.) (?=[A-Z])", text)  # a news agency's are single sentences
+    shown = paragraphs[:-1] if is_draft and len(paragraphs) > 1 else paragraphs
+    return PAGE.format("\n".join(f"<p>{html.escape(one)}</p>" for one in shown))
+
+
 @dataclass
-class Traced:
-    """One trace's stored answers, from which any part of the texts can be tested, under any key."""
+class Answered:
+    """The sites of all publishers end to end, from which any part of the pages can be tested."""
 
-    folder: RunFolder
+    sites: list[Site]
+    pages: NDArray[np.int64]  # (sites,): the number of each one's page
+    coins: NDArray[np.bool_]  # (channels, sites)
+    pages_each: int
 
-    def __post_init__(self) -> None:
-        self.manifest = self.folder.read(TraceManifest)
-        self.observations = self.folder.observations(self.manifest)
+    @classmethod
+    def of(cls, folders: Sequence[MarksFolder], pages_each: int) -> Self:
+        sites, pages, coins = [], [], []
+        for folder in folders:
+            marks = folder.marks()
+            for text in texts_of(marks.batches):
+                sites += text.sites
+                pages += [int(Path(text.id).stem)] * len(text.sites)
+            coins.append([channel.coins(marks.batches) for channel in folder.channels(marks)])
+        return cls(sites, np.array(pages), np.concatenate(coins, axis=1), pages_each)
 
-    @property
-    def accesses(self) -> list[str]:
-        """What the trace had, and each lesser access that its answers allow."""
-        has = {"weights": self.manifest.reads_weights, "base": self.manifest.base, "no base": True}
-        return [access for access, is_had in has.items() if is_had]
+    def _weights(self, part: NDArray[np.int64], of_model: Values, of_base: Values | None) -> NDArray[np.int64]:
+        return site_weights([self.sites[at] for at in part], of_model[part], None if of_base is None else of_base[part])
 
-    def weights(self, part: slice, access: str) -> tuple[Sequence[MarkedText], Weights]:
-        texts = self.manifest.texts[part]
-        sites = [site for text in texts for site in text.sites]
-        first = sum(len(text.sites) for text in self.manifest.texts[: part.start])
-        span = slice(first, first + len(sites))
-        manifest = self.manifest.model_copy(update={"reads_weights": access == "weights"})
-        of_model, of_base = preferences(manifest, self.observations)
-        if of_base is None or access == "no base":
-            return texts, site_weights(sites, of_model[span], None)
-        return texts, site_weights(sites, of_model[span], of_base[span])
+    def power_rows(self, of_model: Values, of_base: Values | None) -> Iterator[Row]:
+        """For each size, every separate part of that many pages. A publisher's own pages give its `trace`."""
+        for size in SIZES:
+            for first in range(0, PUBLISHERS * self.pages_each - size + 1, size):
+                part = np.flatnonzero((first <= self.pages) & (self.pages < first + size))
+                weights = self._weights(part, of_model, of_base)
+                right, *wrong = holm([p_value(weights, coins[part]) for coins in self.coins])
+                yield {"pages": size, "sites": len(part), "right": f"{right:.3g}", "least_wrong": f"{min(wrong):.3g}"}
 
-    def power_rows(self, sizes: Sequence[int], trained: Sequence[str], **labels: Any) -> Iterator[Row]:
-        """For each size, every separate part of that many texts."""
-        for access in self.accesses:
-            for size in sizes:
-                for first in range(0, len(self.manifest.texts), size):
-                    texts, weights = self.weights(slice(first, first + size), access)
-                    adjusted = holm([p_value(weights, coins_of(copy, texts)) for copy in self.manifest.disclosed])
-                    row = labels | {"trained": "+".join(trained), "access": access, "texts": size}
-                    yield row | {"sites": len(weights)} | dict(zip(COPIES, map("{:.3g}".format, adjusted), strict=True))
+    def null_row(self, of_model: Values, of_base: Values | None) -> Row:
+        """On the first publisher's sites, under keys that the model never met."""
+        part = np.flatnonzero(self.pages < self.pages_each)
+        weights, text = self._weights(part, of_model, of_base), MarkedText("", "", (self.sites[0],) * len(part))
+        copies = (Copy.of("A", bytes.fromhex(digest("fresh key", number))) for number in range(FRESH_KEYS))
+        p_values = np.array([p_value(weights, copy.coins(text)) for copy in copies])
+        return {"keys": FRESH_KEYS} | {f"p<={level}": int((p_values <= level).sum()) for level in LEVELS}
 
-    def null_row(self, saw: str) -> Row:
-        texts, weights = self.weights(slice(0, None), self.accesses[0])
-        copies = (Copy.of("A", bytes.fromhex(digest("fresh key", saw, number))) for number in range(KEYS))
-        p_values = np.array([p_value(weights, coins_of(copy, texts)) for copy in copies])
-        return {"saw": saw, "keys": KEYS} | {f"p<={level}": int((p_values <= level).sum()) for level in LEVELS}
+
+def answers(traces: Sequence[Path], *, reads_weights: bool) -> tuple[Values, Values | None]:
+    """The model's preferences and the base's, of several traces end to end."""
+    of_model, of_base = [], []
+    for folder in map(RunFolder, traces):
+        manifest = folder.read(TraceManifest)
+        assert manifest.reads_weights or not reads_weights
+        one, other = preferences(
+            manifest.model_copy(update={"reads_weights": reads_weights}), folder.observations(manifest)
+        )
+        of_model.append(one)
+        of_base += [] if other is None else [other]
+    return np.concatenate(of_model), np.concatenate(of_base) if of_base else None
 
 
 class Trial:
-    def __init__(self, corpus: Path, out: Path) -> None:
-        self.out, self.tokenizer = out, Tokenizer(BASE)
-        records = held_out(corpus)
-        tokens = self.tokenizer([record.text for record in records])
-        self.long: list[Record] = []
-        self.others: list[Record] = []
-        for record, whole in zip(records, tokens, strict=True):
-            cut = Record(record.id, self.tokenizer.decode(whole[:TEXT_TOKENS]))
-            is_marked = len(whole) >= TEXT_TOKENS and len(self.long) < SCRATCH_TEXTS
-            (self.long if is_marked else self.others).append(cut)
+    def __init__(self, corpus: Path, out: Path, pages: int) -> None:
+        self.pages = pages
+        self.out, tokenizer, records = out, Tokenizer(BASE), held_out(corpus)
+        tokens = tokenizer([record.text for record in records])
+        long = [(one.id, whole) for one, whole in zip(records, tokens, strict=True) if len(whole) >= TEXT_TOKENS]
+        articles = {name: tokenizer.decode(whole[:TEXT_TOKENS]) for name, whole in long[: PUBLISHERS * pages]}
+        others = [" ".join(one.text.split()) for one in read_records(corpus, is_corpus=True) if one.id not in articles]
+        self.others = [others[index] for index in generator(0, "others").permutation(len(others))]
+        self.folders = [self.publish(number, list(articles.values())) for number in range(PUBLISHERS)]
 
-    def collection(self, number: int) -> list[Record]:
-        return self.long[number * TEXTS : (number + 1) * TEXTS]
-
-    def marked(self, name: str, records: Sequence[Record], trained: Sequence[str]) -> tuple[Path, list[str]]:
-        """The folder, and the texts of the copies that are to be trained on."""
-        folder = MarksFolder(self.out / "marks" / name)
-        write_text(folder.key_path, digest("key", name))
-        result = mark(texts=[{"id": one.id, "text": one.text} for one in records], copies=COPIES, out=folder.path)
-        return folder.path, [record.text for copy in trained for record in read_records(result.copies[copy])]
-
-    def train(self, base: str, texts: Sequence[str], recipe: Recipe, seed: int) -> Path:
-        tokenizer, folder = Tokenizer(base), self.out / "model"
-        model = causal_lm.start(find_model(base), recipe, seed, "cpu")
-        causal_lm.train(model, Shadow(tuple(tokenizer(texts)), seed), recipe)
-        model.save_pretrained(folder)
-        tokenizer.pretrained.save_pretrained(folder)
+    def publish(self, number: int, articles: Sequence[str]) -> MarksFolder:
+        folder, site = MarksFolder(self.out / f"marks-{number}"), self.out / f"site-{number}"
+        if len(folder.committed()) < len(BATCH_ENDS):
+            write_text(folder.key_path, digest("key", number))
+            for end in (int(share * self.pages) for share in BATCH_ENDS):
+                for index in range(end):
+                    is_draft, name = end < self.pages and index >= end - EDITED_PAGES, number * self.pages + index
+                    write_text(site / f"{name}.html", page(articles[name], is_draft=is_draft))
+                fourworld.mark(texts=site, copies=CHANNELS, out=folder.path)
         return folder
 
-    def traced(self, marks: Path, model: Path | str, base: str | None, name: str) -> Traced:
-        trace(TraceRequest(marks=marks, model=model, base=base, disclose=COPIES, out=self.out / "traces" / name))
-        return Traced(RunFolder(self.out / "traces" / name))
+    def crawled(self) -> list[str]:
+        pages = [path for folder in self.folders for path in sorted((folder.copies_path / CHANNELS[0]).iterdir())]
+        return [text for path in pages if (text := trafilatura.extract(path.read_text("utf-8")))]
 
-    def other_texts(self, run: int, count: int) -> list[str]:
-        others = [self.others[index].text for index in generator(run, "others").permutation(len(self.others))]
-        return [self.tokenizer.decode(tokens[:OTHER_TOKENS]) for tokens in self.tokenizer(others[:count])]
+    def marked_texts(self) -> list[MarkedText]:
+        return [text for folder in self.folders for text in texts_of(folder.marks().batches)]
 
     def cut_base(self) -> str:
         """It keeps the tokens of the marked texts in both wordings, and of a sample of the others."""
         folder = self.out / "cut-base"
         if not (folder / "model.safetensors").exists():
-            texts = [record.text for record in self.long[: COLLECTIONS * TEXTS]]
-            texts += [reworded(text, find_sites(text)) for text in texts] + self.other_texts(0, RECORDS)
-            save_with_cut_vocabulary(BASE, texts, folder)
+            texts = [one for text in self.marked_texts() for one in (text.text, reworded(text.text, text.sites))]
+            save_with_cut_vocabulary(BASE, texts + self.others[:VOCABULARY_TEXTS], folder)
         return str(folder)
-
-    def fine_tune(self, run: int, rate: float) -> tuple[list[Row], list[Row]]:
-        """One collection is trained on in one copy, and another in two.
-
-        The first run also has an unmarked one, and gives the error rates. The others save time by a cut vocabulary.
-        """
-        base = BASE if run == 0 else self.cut_base()
-        conditions = {run % COLLECTIONS: COPIES[:1], (run + 1) % COLLECTIONS: COPIES[:2]}
-        if run == 0:
-            conditions[2] = ()
-        marks, texts = {}, []
-        for number, trained in conditions.items():
-            marks[number], copied = self.marked(f"run-{run}-collection-{number}", self.collection(number), trained)
-            texts += copied or [record.text for record in self.collection(number)]
-        texts += self.other_texts(run, RECORDS - len(texts))
-        model = self.train(base, texts, FINE_TUNING.model_copy(update={"learning_rate": rate}), run)
-
-        power: list[Row] = []
-        nulls: list[Row] = []
-        for number, trained in conditions.items():
-            traced = self.traced(marks[number], model, base, f"collection-{number}")
-            if trained:
-                power += traced.power_rows((25, 50, 100), trained, training="fine-tuned", run=run)
-            if run == 0:
-                nulls.append(traced.null_row(("the unmarked text", "another copy", "two other copies")[len(trained)]))
-        if run == 0:
-            nulls.append(self.traced(marks[0], BASE, None, "collection-0").null_row("no copy"))
-        return power, nulls
 
     def untrained(self) -> str:
         folder = self.out / "untrained"
         trained = tokenizers.ByteLevelBPETokenizer()
-        trained.train_from_iterator([one.text for one in self.others], SCRATCH_VOCABULARY, show_progress=False)
+        trained.train_from_iterator(self.others, SCRATCH_VOCABULARY, show_progress=False)
         transformers.PreTrainedTokenizerFast(tokenizer_object=trained._tokenizer).save_pretrained(folder)
         sizes = {"hidden_size": 128, "intermediate_size": 512, "num_hidden_layers": 2, "num_attention_heads": 4}
         transformers.set_seed(0)
@@ -178,35 +175,75 @@ class Trial:
         transformers.GPTNeoXForCausalLM(config).save_pretrained(folder)
         return str(folder)
 
-    def from_scratch(self) -> tuple[list[Row], list[Row]]:
-        marks, texts = self.marked("from-scratch", self.long, COPIES[:1])
-        texts += [record.text for record in self.others[: SCRATCH_RECORDS - len(texts)]]
-        traced = self.traced(marks, self.train(self.untrained(), texts, FROM_SCRATCH, 0), None, "from-scratch")
-        return list(traced.power_rows((100, 250, 500, 1000), COPIES[:1], training="from scratch", run=RUNS)), []
+    def model(self, training: str) -> Path:
+        folder = self.out / training / "model"
+        if (folder / "tokenizer.json").exists():
+            return folder
+        base, recipe = (self.untrained(), FROM_SCRATCH) if training == "scratch" else (self.cut_base(), FINE_TUNING)
+        tokenizer = Tokenizer(base)
+        rows = list(tokenizer(self.crawled()))
+        marked_tokens = sum(map(len, rows))
+        missing = marked_tokens / PUBLISHERS / TRAININGS[training][0] - marked_tokens
+        for text in self.others:
+            if missing <= 0:
+                break
+            rows.append(tokenizer([text])[0][:TEXT_TOKENS])
+            missing -= len(rows[-1])
+        print(f"{training}: {len(rows):,} texts, {sum(map(len, rows)):,} tokens, {marked_tokens:,} marked", flush=True)
+        model = causal_lm.start(find_model(base), recipe, 0, "cpu")
+        causal_lm.train(model, Shadow(tuple(rows), 0), recipe)
+        model.save_pretrained(folder)
+        tokenizer.pretrained.save_pretrained(folder)
+        return folder
 
+    def traces(self, training: str) -> list[Path]:
+        model, base = self.model(training), None if training == "scratch" else self.cut_base()
+        outs = [self.out / training / f"trace-{number}" for number in range(PUBLISHERS)]
+        for folder, out in zip(self.folders, outs, strict=True):
+            if not (out / "report.json").exists():
+                result = fourworld.trace(marks=folder.path, model=model, base=base, out=out, alpha=ALPHA)
+                print(f"{out.name}: found {[copy.name for copy in result.copies if copy.found]}", flush=True)
+        return outs
 
-def _stored(path: Path) -> list[Row]:
-    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines())) if path.exists() else []
+    def earlier_trace(self, training: str, command: str) -> Path:
+        """By release 0.1.0, which has no batches. What a model is asked depends on no key, so any will do."""
+        folder, out, key = MarksFolder(self.out / "marks-of-format-1"), self.out / training / "earlier", digest("any")
+        if not (out / "report.json").exists():
+            texts = [MarkedText(str(at), text.text, text.sites) for at, text in enumerate(self.marked_texts())]
+            stored = {"format": 1, "kind": "marks", "copies": ["A"], "texts": list(map(asdict, texts))}
+            write_text(folder.marks_path, json.dumps(stored))
+            write_text(folder.key_path, key)
+            write_text(folder.commitment_path, unsealed_commitments(texts, [Copy.of("A", bytes.fromhex(key))])[0])
+            options = ["--model", str(self.model(training)), "--base", self.cut_base(), "--out", str(out)]
+            subprocess.run([*shlex.split(command), "trace", str(folder.path), *options], check=True)
+        return out
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--runs", type=int, nargs="+", default=range(RUNS + 1), help=f"Run {RUNS} is from scratch.")
-    parser.add_argument("--rate", type=float, default=FINE_TUNING.learning_rate, help="Give each rate its own --out.")
+    parser.add_argument("--trainings", nargs="+", choices=TRAININGS, default=list(TRAININGS))
+    parser.add_argument("--earlier", help="The `fourworld` command of release 0.1.0, to read with its probe too.")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
-    trial = Trial(arguments.corpus, arguments.out)
-    power_path, null_path = arguments.out / "marks_power.csv", arguments.out / "marks_null.csv"
-    for run in arguments.runs:
-        if any(row["run"] == str(run) for row in _stored(power_path)):
-            continue
-        power, nulls = trial.fine_tune(run, arguments.rate) if run < RUNS else trial.from_scratch()
-        if nulls:
-            write_text(null_path, csv_text(nulls))
-        write_text(power_path, csv_text(_stored(power_path) + power))
-        print(f"Finished: run {run}", flush=True)
+    power: list[Row] = []
+    nulls: list[Row] = []
+    for training in arguments.trainings:
+        _, pages = TRAININGS[training]
+        trial = Trial(arguments.corpus, arguments.out / f"{pages}-pages", pages)
+        answered, traces = Answered.of(trial.folders, pages), trial.traces(training)
+        by_access = {"outputs": answers(traces, reads_weights=False)}
+        if training != "scratch":
+            by_access["reader"] = answers(traces, reads_weights=True)
+            if arguments.earlier:
+                by_access["probe"] = answers([trial.earlier_trace(training, arguments.earlier)], reads_weights=True)
+        for access, preferred in by_access.items():
+            labels = {"training": training, "access": access}
+            power += [labels | row for row in answered.power_rows(*preferred)]
+            nulls.append(labels | answered.null_row(*preferred))
+        write_text(arguments.out / "marks_power.csv", csv_text(power))
+        write_text(arguments.out / "marks_null.csv", csv_text(nulls))
 
 
 if __name__ == "__main__":
