@@ -1,24 +1,24 @@
-"""Bringing a channel's copy up to date: the folder again, or else JSON Lines."""
+"""Bringing a channel's copy up to date: its texts as JSON Lines, and for documents, their folder again."""
 
 import filecmp
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from fourworld._audit.marks.folder import MarksFolder, not_the_copy
+from fourworld._audit.marks.folder import Marks, MarksFolder, not_the_copy, rows_of
 from fourworld._audit.marks.source import Source, id_of
 from fourworld._families.errors import InputError
 from fourworld._families.files import TEMPORARY, read_bytes, replacing, write_bytes
 from fourworld._families.marks.batches import Channel
 from fourworld._families.marks.documents import read_document, rewritten
-from fourworld._families.marks.history import History
 from fourworld._families.records import Record, write_records
 
 
 class ChannelCopy:
-    def __init__(self, folder: MarksFolder, source: Source, history: History, channel: Channel) -> None:
-        self._source, self._history, self._channel = source, history, channel
-        self.path = folder.copies_path / channel.name if source.files else folder.records_path(channel.name)
+    def __init__(self, folder: MarksFolder, source: Source, marks: Marks, channel: Channel) -> None:
+        self._source, self._history, self._channel = source, marks.history, channel
+        self._first_batch, self._records_path = marks.batches[0], folder.records_path(channel.name)
+        self.path = folder.copies_path / channel.name if source.files else self._records_path
 
     def _documents(self) -> Iterator[tuple[str, Path]]:
         return ((id_of(name), self.path / name) for name in self._source.files if id_of(name) in self._source.documents)
@@ -39,11 +39,16 @@ class ChannelCopy:
             if all(text != self._history.worded(version, self._channel) for version in self._history.by_id[text_id]):
                 raise not_the_copy(path, self._channel.name)
 
+    def _records(self) -> list[Record]:
+        texts = {one.id: self._history.worded(one, self._channel) for one in self._history.latest.values()}
+        if self._first_batch.date is None and self._records_path.exists():
+            # Marks of format 1 read a document otherwise, and its row has been published as they read it.
+            documents = {text.id for text in self._first_batch.texts} & self._source.documents.keys()
+            texts |= {row["id"]: row["text"] for row in rows_of(self._records_path) if row["id"] in documents}
+        return [Record(text_id, text) for text_id, text in texts.items()]
+
     def write(self) -> None:
-        if not self._source.files:
-            latest = self._history.latest.values()
-            write_records(self.path, [Record(one.id, self._history.worded(one, self._channel)) for one in latest])
-            return
+        write_records(self._records_path, self._records())
         for leftover in self.path.rglob(f".*{TEMPORARY}"):  # of a run that was killed; it would be published
             leftover.unlink()
         for text_id, path in self._documents():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import regex
 from pydantic import Field, ValidationError
@@ -66,18 +66,25 @@ def _write_durably(path: Path, text: str, mode: int = 0o666) -> None:
             os.fsync(file.fileno())
 
 
+def rows_of(path: Path) -> list[Any]:
+    return [json.loads(line) for line in each_line(path) if line.strip()]
+
+
 def _holds_records(path: Path, history: History, channel: Channel) -> bool:
-    """As they stood after some batch. A run may have been stopped before it wrote the last."""
+    """The texts of the first batches, each in some version. A run may have been stopped before it wrote the last."""
     try:
-        rows = [json.loads(line) for line in each_line(path) if line.strip()]
+        rows = rows_of(path)
     except (InputError, ValueError, RecursionError):
         return False
-    expected, batch = {}, 0
-    for version in history.versions:
-        if version.batch > batch and rows == list(expected.values()):
-            return True
-        expected[version.id], batch = {"id": version.id, "text": history.worded(version, channel)}, version.batch
-    return rows == list(expected.values())
+    of_texts = list(history.by_id.values())
+    if len(rows) > len(of_texts) or not rows:
+        return False
+    if len(rows) < len(of_texts) and of_texts[len(rows)][0].batch == of_texts[len(rows) - 1][0].batch:
+        return False
+    return all(
+        any(row == {"id": version.id, "text": history.worded(version, channel)} for version in reversed(versions))
+        for row, versions in zip(rows, of_texts, strict=False)
+    )
 
 
 class MarksFolder:
@@ -85,7 +92,7 @@ class MarksFolder:
         self.path = path
         self.key_path, self.marks_path = path / SECRET_KEY, path / MARKS
         self.commitment_path, self.copies_path = path / "commitment.txt", path / "copies"
-        self.page_path = path / "review.html"
+        self.page_path, self.proposal_path = path / "review.html", path / ".proposal.json"
 
     def table_path(self, batch: int) -> Path:
         return self.path / (f"sites-{batch + 1}.csv" if batch else "sites.csv")

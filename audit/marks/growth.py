@@ -1,16 +1,19 @@
 """The next batch: the texts that are new or edited, and their sites."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fourworld._audit.marks.folder import MarksFolder
 from fourworld._audit.marks.source import Source
-from fourworld._audit.marks.table import read_table
+from fourworld._audit.marks.table import read_table, table_text
 from fourworld._audit.runs.folder import today
 from fourworld._families.errors import InputError
+from fourworld._families.files import read_bytes, write_text
 from fourworld._families.marks.batches import Batch
 from fourworld._families.marks.history import PUBLISHED, History, Version
 from fourworld._families.marks.sites import SENTENCE, MarkedText, propose_sites
+from fourworld._shadows.design import digest
 
 MOST_REWORDED_SENTENCES = 2  # which an author may well have chosen unaided
 
@@ -57,6 +60,28 @@ def _check_last_table(folder: MarksFolder, batches: Sequence[Batch]) -> None:
         )
 
 
+def _drop_outdated_table(folder: MarksFolder, table: Path, texts: Mapping[str, str]) -> None:
+    """A text that came after the sites were proposed has no row, and would pass for one whose rows were all struck."""
+    proposal = json.loads(read_bytes(folder.proposal_path)) if folder.proposal_path.exists() else {}
+    if proposal.get("table") != table.name or not table.exists():
+        return
+    if proposal["rows"] == digest(read_bytes(table).hex()):  # nobody has edited it
+        if proposal["texts"] != digest(texts):
+            table.unlink()
+    elif later := texts.keys() - set(proposal["ids"]):
+        raise InputError(
+            f"{table}: was proposed before the text {min(later)!r} came. Leave the later texts out until this batch "
+            "is drawn, or move the table away to have all sites proposed anew."
+        )
+
+
+def _note_proposal(folder: MarksFolder, table: Path, proposed: Sequence[MarkedText]) -> None:
+    if any(text.sites for text in proposed):
+        texts, rows = {text.id: text.text for text in proposed}, table_text(proposed).encode().hex()
+        proposal = {"table": table.name, "rows": digest(rows), "texts": digest(texts), "ids": list(texts)}
+        write_text(folder.proposal_path, json.dumps(proposal))
+
+
 def next_batch(
     source: Source, folder: MarksFolder, batches: Sequence[Batch], own_table: Path | None, encoding: str
 ) -> Batch | None:
@@ -81,10 +106,14 @@ def next_batch(
     own = tabled(own_table, encoding) if own_table else None
     if not changed:
         return None
+    unmarked = {text_id: source.texts[text_id] for text_id in changed}
+    if own is None:
+        _drop_outdated_table(folder, table, unmarked)
     texts = tabled(table) if table.exists() else own
     if own is not None and own != texts:
         raise InputError(f"{table}: has other sites than {own_table}. Move it, or leave out --sites.")
     if texts is None:
         others = [version.text for version in history.latest.values() if version.id not in kept]
-        texts = propose_sites({text_id: source.texts[text_id] for text_id in changed}, masks, others)
+        texts = propose_sites(unmarked, masks, others)
+        _note_proposal(folder, table, texts)
     return Batch(texts, date=today(), kept={text_id: sites for text_id, sites in kept.items() if sites})

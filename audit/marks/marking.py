@@ -69,7 +69,7 @@ def _draw(
     marks = Marks(copies=tuple(names), batches=sealed(batches, channels))
     if drawn and marks.copies != drawn.copies:
         _check_copyable(source, marks.history, folder)
-    copies = {channel.name: ChannelCopy(folder, source, marks.history, channel) for channel in channels}
+    copies = {channel.name: ChannelCopy(folder, source, marks, channel) for channel in channels}
     for copy in copies.values():
         copy.check()
     folder.commit(marks, drawn)

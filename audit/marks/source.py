@@ -10,7 +10,7 @@ from fourworld._audit.runs.outputs import SECRET_KEY
 from fourworld._families.errors import InputError
 from fourworld._families.files import visible_files
 from fourworld._families.marks.documents import FORMATS, Document, read_document
-from fourworld._families.marks.protected import mask_of, quoted_spans, verbatim_characters
+from fourworld._families.marks.protected import verbatim_characters
 from fourworld._families.records import Fields, Record, read_records
 from fourworld._families.records.folders import data_files
 from fourworld._families.records.formats import READERS, format_of
@@ -87,10 +87,9 @@ def _of_documents(path: Path, encoding: str, folder: MarksFolder) -> Source:
 def _of_records(given: RecordSource, records: list[Record]) -> Source:
     _check_size(given, len(records), sum(len(record.text) for record in records))
     source = Source(texts={record.id: record.text for record in records})
-    is_pdf = {text_id: format_of(Path(text_id)) == ".pdf" for text_id in source.texts}
-    for text_id, text in source.texts.items():
-        source.verbatim[text_id] = mask_of(text, quoted_spans(text)) if is_pdf[text_id] else verbatim_characters(text)
-    flattened, pdfs = [record.id for record in records if record.parts], list(filter(is_pdf.get, is_pdf))
+    source.verbatim = {text_id: verbatim_characters(text) for text_id, text in source.texts.items()}
+    flattened = [record.id for record in records if record.parts]
+    pdfs = [record.id for record in records if format_of(Path(record.id)) == ".pdf"]
     source.warnings += naming("parts-joined", "These conversations or completions are written as plain text", flattened)
     source.warnings += naming("layout-unread", "A PDF does not say what is a quotation, so review the sites of", pdfs)
     return source

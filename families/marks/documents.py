@@ -19,7 +19,8 @@ from fourworld._families.records.web import html_encoding
 
 
 def _plain_prose(source: str) -> Prose:
-    return Prose(source, verbatim_characters(source), range(len(source)))
+    start, stop = len(source) - len(source.lstrip()), len(source.rstrip())
+    return Prose(source[start:stop], verbatim_characters(source)[start:stop], range(start, stop))
 
 
 _PROSE_OF: dict[str, Callable[[str], Prose]] = {

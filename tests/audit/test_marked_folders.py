@@ -3,8 +3,10 @@
 import csv
 import gzip
 import io
+import json
 import shutil
 import zipfile
+from dataclasses import asdict
 
 import pytest
 from docx import Document
@@ -15,8 +17,10 @@ from markdown_it import MarkdownIt
 import fourworld
 from fourworld import InputError
 from fourworld._audit.marks.folder import MarksFolder
+from fourworld._families.files import write_text
+from fourworld._families.marks.coins import Copy
 from fourworld._families.marks.documents import read_document, rewritten
-from fourworld._families.marks.sites import find_sites
+from fourworld._families.marks.sites import MarkedText, find_sites
 
 # The prose says "often", and all else "nearly".
 OF_BOTH = [
@@ -157,6 +161,30 @@ def test_new_and_edited_texts_make_a_batch_and_what_was_published_stays(site, ma
     assert any(one.kind == "left-in-copies" and "moved.html" in one.message for one in third.warnings)
 
 
+def test_a_post_that_comes_during_the_review_is_never_left_unmarked(site, mark):
+    mark(copies=())
+    (site / "c.md").write_text(post("c"))
+    table = mark(copies=()).table
+    table.write_bytes(table.read_bytes().replace(b"frequently", b"regularly"))
+    (site / "d.md").write_text(post("d"))
+    with pytest.raises(InputError, match=r"before the text 'd\.md' came"):
+        mark()
+    (site / "d.md").unlink()
+    assert b"regularly" in files(mark().copies["A"])["c.md"]
+
+
+def test_a_folder_that_format_1_marked_keeps_its_rows_and_its_wordings(site, mark, tmp_path):
+    marks, text = tmp_path / "marks", f"# Title\n\n{post('b')}"  # format 1 took Markdown as it is written
+    (site / "posts" / "b.md").write_text(text)
+    marked, copy = MarkedText("posts/b.md", text, tuple(find_sites(text))), Copy.of("A", bytes(32))
+    write_text(marks / "secret.key", "0" * 64)
+    write_text(marks / "marks.json", json.dumps({"format": 1, "copies": ["A"], "texts": [asdict(marked)]}))
+    write_text(marks / "copies" / "A.jsonl", row := json.dumps({"id": marked.id, "text": copy.worded(marked)}) + "\n")
+    result = mark()
+    assert result.sites == 80 and (result.copies["A"] / marked.id).read_text() == copy.worded(marked)
+    assert (marks / "copies" / "A.jsonl").read_text("utf-8").startswith(row) and mark() == result
+
+
 def test_each_batch_has_its_own_coins_and_no_key_is_another_ones_secret(mark, tmp_path):
     for name in "abc":
         result = mark(texts=[{"id": "1", "text": post(name)}], copies="A,2")
@@ -231,5 +259,4 @@ def test_the_editors_page_shows_each_site_and_says_whether_there_are_enough(site
     assert "too few" in page.inner_text(".lead") and page.locator("#next").bounding_box()["y"] < 620
     page.close()
     (site / "long.md").write_text(post("long", range(2000)))
-    result.table.unlink()
     assert "There is enough" in mark().page.read_text()

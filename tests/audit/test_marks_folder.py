@@ -25,6 +25,7 @@ def mark(texts, **options):
     marking.mark(request.MarkRequest(texts=records[:texts], **options))
 
 fault, root, text = sys.argv[1:]
+mark(2, copies="A", out=f"{root}/first")  # so that no child has to compile the rules
 for step in itertools.count():
     if child := os.fork():
         if os.waitpid(child, 0)[1] == 0:
@@ -75,7 +76,7 @@ def assert_refused(marks, cause, copies="A,B"):
 def test_a_run_that_is_stopped_at_any_step_is_finished_by_the_next(tmp_path, fault):
     subprocess.run([sys.executable, "-c", STOPPED_RUNS, fault, tmp_path, TEXTS[0]["text"]], check=True)
     states, later = set(), [{"id": "two", "text": "We often go."}]
-    for marks in tmp_path.iterdir():
+    for marks in tmp_path.glob("[0-9]*"):
         before = files(marks)
         states.add(frozenset(before))
         assert len(before.get("secret.key", b" " * 65)) == 65
