@@ -9,17 +9,17 @@ of claims that are found and the AUC only describe it.
 """
 
 import argparse
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from transformers import AutoConfig
 
 import fourworld
 from experiments.blind_trial import RESULTS
-from experiments.large_models import BASE, MODEL, peak_bytes
+from experiments.large_models import measured_audit
 from fourworld._audit.claims.request import AuditRequest
 from fourworld._audit.claims.run import Audit
 from fourworld._audit.findings.text import csv_text
@@ -32,6 +32,7 @@ from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import Observation
 from fourworld._shadows.store import Store
 
+MODEL, BASE = "HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-1.7B"
 CLAIMS, CONTROLS, REFERENCE_TOKENS, ALPHA = 200, 100, 4096, 0.05
 
 Records = list[dict[str, str]]
@@ -102,9 +103,8 @@ def main() -> None:
     first = common | {"claims": train, "controls": test, "out": arguments.out / "train"}
     second = common | {"claims": test[:half], "controls": test[half:], "out": arguments.out / "test"}
 
-    start = time.process_time()
-    of_train = fourworld.audit(**first, progress=lambda done, total: print(f"{done} of {total} parts", flush=True))
-    print(f"{time.process_time() - start:.0f} s of CPU, and a peak of {peak_bytes() / 1e9:.2f} GB", flush=True)
+    tokens = Tokenizer(MODEL)([record["text"] for record in train + test + reference])
+    of_train = measured_audit(first, AutoConfig.from_pretrained(BASE), sum(map(len, tokens)))
     _share_answers(first, second, store)
     figures = csv_text([_figures("training", of_train), _figures("test", fourworld.audit(**second))])
     write_text(RESULTS / "trial_gsm8k.csv", figures)

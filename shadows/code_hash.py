@@ -11,7 +11,8 @@ LIBRARIES = ("transformers", "peft")  # they build a model from its files, and h
 # Every other module counts, also one that is added later.
 _NO_PART_IN_READING = {
     *("checkpoint", "packing.py", "reading.py", "templating.py"),  # they make recipes and rows, which a key holds
-    *("cluster.py", "cost.py", "executors.py", "parts.py", "store.py", "workers.py"),  # where and when a job runs
+    *("cost.py", "footprint.py"),  # they say what a job will cost
+    *("cluster.py", "executors.py", "parts.py", "store.py", "workers.py"),  # where and when a job runs
 }
 
 

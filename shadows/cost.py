@@ -1,4 +1,4 @@
-"""What a run will cost. Its time is measured: every worker trains a few steps of a shadow, and asks a few queries."""
+"""What a run will cost. Its shadows are timed: every worker trains a few steps of one, and asks a few queries."""
 
 import math
 import time
@@ -8,17 +8,19 @@ from statistics import fmean
 
 import psutil
 
+from fourworld._families.files import file_sha256
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
-from fourworld._shadows.models.source import ModelSource
-from fourworld._shadows.observations import WeightQuery
-from fourworld._shadows.recipe import Training
+from fourworld._shadows.models.source import ModelSource, model_folder
+from fourworld._shadows.recipe import Recipe, Training
 from fourworld._shadows.tasks import TaskName, load_trainer
 
 TRAINING_BYTES_PER_PARAMETER = 24  # weights, their pristine copy, gradients, two AdamW moments and activations
 OBSERVATION_BYTES_PER_RECORD = 2000  # 100 tokens, or the logits of 500 classes
 LEAST_TIMED_SECONDS, GROWTH = 1.0, 3
-READER_SHARE_OF_PEAK = 0.6  # as `experiments.benchmarks` measures it
+SHARE_OF_PEAK = 0.6  # that the reader reaches, as `experiments.benchmarks` measures it
+# From its stated peaks, in operations a second. The share in bfloat16 is assumed, and neither has been measured.
+GPU, GPU_FLOAT32_RATE, GPU_BFLOAT16_RATE = "NVIDIA H100", SHARE_OF_PEAK * 67e12, 0.3 * 989e12
 LEAST_BATCH = 2  # batch norm needs two records
 
 
@@ -32,29 +34,34 @@ class Space:
         return executor.device != "cpu" or self.memory_bytes * executor.workers < psutil.virtual_memory().total
 
 
+def configured(base: str) -> ModelSource:
+    """A causal LM, as far as its configuration tells. Fetches no weights."""
+    config = model_folder(base, ["config.json"]) / "config.json"
+    return ModelSource(base, config.parent, file_sha256(config))
+
+
 def space(task: TaskName, base: str, recipe: Training, shadows: int, asked: float, weights_gb: float) -> Space:
     """`asked` is the queries of all shadows together. Fetches no weights."""
     parameters = load_trainer(task).size(base, recipe)
-    return Space(
-        memory_bytes=1e9 + TRAINING_BYTES_PER_PARAMETER * parameters,
-        disk_bytes=OBSERVATION_BYTES_PER_RECORD * asked + min(weights_gb * 1e9, 4 * parameters * shadows),
-    )
+    memory_bytes = 1e9 + TRAINING_BYTES_PER_PARAMETER * parameters
+    if task == "causal_lm" and isinstance(recipe, Recipe):
+        from fourworld._shadows.footprint import Footprint
+
+        memory_bytes = Footprint.of(configured(base), recipe=recipe).training_bytes(recipe)
+    disk_bytes = OBSERVATION_BYTES_PER_RECORD * asked + min(weights_gb * 1e9, 4 * parameters * shadows)
+    return Space(memory_bytes, disk_bytes)
 
 
-def reading_bytes(base: ModelSource, asked: WeightQuery) -> int:
-    """What reading the weights adds to a worker's memory. Fetches no weights."""
-    from fourworld._shadows.reader.sizing import size_of
-
-    return size_of(base).memory_bytes(sum(map(len, asked.reference)))
-
-
-def reading_seconds(base: ModelSource, asked: WeightQuery, query_tokens: int, device: str) -> float:
-    """Of one model's weights, from a count of operations and the device's speed at products of matrices."""
+def counted_seconds(operations: float, device: str) -> float:
+    """By the device's speed at products of matrices in float32."""
     from fourworld._shadows.engine.hardware import operations_per_second
-    from fourworld._shadows.reader.sizing import size_of
 
-    operations = size_of(base).operations(sum(map(len, asked.reference)), query_tokens)
-    return operations / (READER_SHARE_OF_PEAK * operations_per_second(device))
+    return operations / (SHARE_OF_PEAK * operations_per_second(device))
+
+
+def gpu_seconds(in_float32: float, in_bfloat16: float) -> float:
+    """Of so many operations on `GPU`."""
+    return in_float32 / GPU_FLOAT32_RATE + in_bfloat16 / GPU_BFLOAT16_RATE
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from fourworld._audit.findings.text import percent
 from fourworld._audit.leakage.manifest import Row
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.runs.preview import Preview
-from fourworld._shadows.cost import Workload, measure, reading_seconds
+from fourworld._shadows.cost import Workload, counted_seconds, measure
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.models.source import ModelSource
@@ -41,9 +41,12 @@ def _seconds(parts: Sequence[Part], executor: Executor) -> float:
     middle, executor = parts[(len(parts) - 1) // 2].job, sharing([part.job for part in parts], executor)
     of_part, of_token = np.mean([timing for _, timing in executor.map(_timed, [middle] * executor.workers)], axis=0)
     seconds = float(sum(of_part + of_token * part.tokens for part in parts) / executor.workers)
-    if isinstance(middle.base, ModelSource) and (weights := middle.query_set.weights):
-        tokens = sum(part.tokens for part in parts) // executor.workers
-        seconds += reading_seconds(middle.base, weights, tokens, executor.device)
+    if isinstance(middle.base, ModelSource) and middle.query_set.weights:
+        from fourworld._shadows.footprint import Asking, Footprint
+
+        asking = replace(Asking.of(middle.query_set), tokens=sum(part.tokens for part in parts) // executor.workers)
+        footprint = Footprint.of(middle.base, getattr(middle.source, "adapter", None))
+        seconds += counted_seconds(footprint.reading_operations(asking), executor.device)
     return seconds
 
 

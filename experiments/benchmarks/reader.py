@@ -10,11 +10,11 @@ import torch
 from experiments.benchmarks.timing import in_turns
 from fourworld._families.rows import Row
 from fourworld._shadows.engine.hardware import operations_per_second
+from fourworld._shadows.footprint import Asking, Footprint
 from fourworld._shadows.models.loading import load_causal_lm
 from fourworld._shadows.models.source import find_model
 from fourworld._shadows.observations import WeightQuery
 from fourworld._shadows.reader.observer import read_weights_of
-from fourworld._shadows.reader.sizing import size_of
 
 BASES = {"EleutherAI/pythia-14m": 256, "distilbert/distilgpt2": 64}  # with the number of reference rows, and of queries
 ROW_TOKENS = 64
@@ -27,7 +27,7 @@ def _measure(name: str, count: int) -> None:
         weight += 1e-4 * torch.randn_like(weight)
     tokens = np.random.default_rng(0).integers(5000, size=(2 * count, ROW_TOKENS))
     rows = tuple(Row.of(tuple(text)) for text in tokens.tolist())
-    operations = size_of(source).operations(count * ROW_TOKENS, count * ROW_TOKENS)
+    operations = Footprint.of(source).reading_operations(Asking(count * ROW_TOKENS, ROW_TOKENS, count * ROW_TOKENS))
 
     def rate() -> float:
         start = time.process_time()

@@ -12,7 +12,6 @@ from fourworld._shadows.models.loading import Model, skeleton
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS
 from fourworld._shadows.reader.changes import linear_layers
-from fourworld._shadows.reader.gradients import BATCH_TOKENS
 
 MOST_WIDTH = 12_288  # of the inputs and outputs of all the layers that are read, unless one alone is wider
 MOST_ADAPTED_WIDTH = 49_152  # of their outputs. An adapter has few weights, so more layers are read
@@ -56,33 +55,31 @@ def chosen_adapters(shapes: Shapes) -> list[str]:
 
 @dataclass(frozen=True)
 class Size:
-    """Of the reading of a full fine-tune. An adapter's reads more layers, and so takes more time and memory."""
+    """Of a reading."""
 
-    parameters: int
-    weights_read: int  # in linear layers
-    layer_bytes: int  # of one token's gradients in those,
-    table_bytes: int  # and in the embeddings and the head
-    operations_per_query_token: int
-    operations_per_reference_token: int
+    layers: list[tuple[int, int]]  # the outputs and inputs of those that are read
+    width: int  # of the embeddings
 
     @classmethod
-    def of(cls, model: Model) -> "Size":
-        shapes = shapes_of(model)
-        read = [shapes[name] for name in chosen_layers(shapes)]
-        head, embeddings = model.get_output_embeddings(), model.get_input_embeddings().weight
-        head_weights = 0 if head is None else head.weight.numel()
-        weights_read, width = sum(outputs * inputs for outputs, inputs in read), sum(map(sum, read))
-        forward_and_back = 4 * (head_weights + sum(outputs * inputs for outputs, inputs in shapes.values()))
-        whitening = sum(outputs**2 + inputs**2 for outputs, inputs in read)
-        of_query = forward_and_back + whitening + 2 * weights_read
-        return cls(
-            parameters=model.num_parameters(),
-            weights_read=weights_read,
-            layer_bytes=torch.float32.itemsize * width,
-            table_bytes=torch.float32.itemsize * 2 * embeddings.shape[1],
-            operations_per_query_token=of_query,
-            operations_per_reference_token=of_query + 2 * weights_read + 2 * BATCH_TOKENS * width,
-        )
+    def of(cls, model: Model, adapters: Shapes | None = None) -> "Size":
+        """Of a full fine-tune, or else of these B matrices."""
+        shapes = adapters or shapes_of(model)
+        chosen = chosen_adapters(shapes) if adapters else chosen_layers(shapes)
+        return cls([shapes[name] for name in chosen], model.get_input_embeddings().weight.shape[1])
+
+    @property
+    def weights_read(self) -> int:
+        return sum(outputs * inputs for outputs, inputs in self.layers)
+
+    @property
+    def layer_bytes(self) -> int:
+        """Of one token's gradients in the layers."""
+        return torch.float32.itemsize * sum(map(sum, self.layers))
+
+    @property
+    def table_bytes(self) -> int:
+        """And in the embeddings and the head."""
+        return torch.float32.itemsize * 2 * self.width
 
     @property
     def useful_tokens(self) -> int:
@@ -98,17 +95,6 @@ class Size:
         """How many to set aside from a corpus, for a model that has no shadows."""
         fitting = int(MEMORY_SHARE * psutil.virtual_memory().total / self.table_bytes)
         return min(self.useful_tokens, fitting)
-
-    def operations(self, reference_tokens: int, query_tokens: int) -> int:
-        """Floating-point operations to read one model."""
-        of_reference = (reference_tokens or self.written_tokens) * self.operations_per_reference_token
-        return of_reference + query_tokens * self.operations_per_query_token
-
-    def memory_bytes(self, reference_tokens: int) -> int:
-        """The reference's gradients, a copy of the base, and the anchor."""
-        of_models = 2 * torch.float32.itemsize * self.parameters
-        tokens = reference_tokens or self.written_tokens
-        return of_models + tokens * self.table_bytes + min(tokens, WHITENING_TOKENS) * self.layer_bytes
 
 
 def size_of(base: ModelSource) -> Size:
