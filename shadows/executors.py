@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ import joblib
 import psutil
 
 from fourworld._families.errors import InputError
-from fourworld._shadows.jobs import Done, Job, Stack, run_stack
+from fourworld._shadows.jobs import Done, Job, NoRoomToRead, Stack, run_stack
 from fourworld._shadows.models.source import Source
 from fourworld._shadows.recipe import Precision, R
 from fourworld._shadows.store import Store
@@ -29,6 +29,18 @@ Progress = Callable[[int, int], None]  # jobs done, jobs in all
 MEMORY_PER_CHECKPOINT_BYTE = 12
 WORKER_BASE_BYTES = 1e9
 MAX_STACK, MAX_STACK_CHECKPOINT_BYTES = 32, 2e9
+
+
+@contextmanager
+def _keeping_weights(store: Store) -> Iterator[None]:
+    """Of a shadow that was trained and could not be read."""
+    try:
+        yield
+    except NoRoomToRead as error:
+        for key, weights in error.weights.items():
+            if weights:
+                store.put_weights(key, weights)
+        raise
 
 
 @dataclass(frozen=True)
@@ -125,7 +137,7 @@ class Executor:
         done = len(distinct) - len(pending)
         tell = progress or (lambda *_: None)
         tell(done, len(distinct))
-        with closing(self.results(self._stacks(pending, store))) as results:  # type: ignore[type-var]
+        with _keeping_weights(store), closing(self.results(self._stacks(pending, store))) as results:  # type: ignore[type-var]
             for stack, outputs in results:
                 for job, (observation, weights) in zip(stack.jobs, outputs, strict=True):
                     store.put_observation(job.key, observation)

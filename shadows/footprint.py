@@ -1,4 +1,4 @@
-"""The memory and the operations that a causal LM's jobs take. They are counted from its configuration alone."""
+"""The memory and the operations that a transformer's jobs take. They are counted from its configuration alone."""
 
 import copy
 from dataclasses import dataclass

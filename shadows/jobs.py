@@ -62,6 +62,14 @@ class Stack:
 Done = list[tuple[Arrays, Arrays]]  # each job's observation, and its newly trained weights if they fit
 
 
+class NoRoomToRead(RunError):
+    """It brings the driver the weights of a shadow that had been trained, by its key."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.weights: dict[str, Arrays] = {}
+
+
 def _read_weights(trainer: Trainer, model: Any, job: Job) -> Arrays:
     from fourworld._shadows.reader.classifier import read_classifier
     from fourworld._shadows.reader.images import read_images
@@ -90,6 +98,33 @@ def _observe(trainer: Trainer, model: Any, job: Job) -> Arrays:
     return (observation.of_texts(asked.rows) if asked.contexts else observation).arrays()
 
 
+def _is_out_of_memory(error: Exception) -> bool:
+    """torch has a class of error for it only on a GPU."""
+    import torch
+
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(error)
+
+
+def _observe_with_room(trainer: Trainer, model: Any, job: Job, device: str) -> Arrays:
+    """A trained shadow that its GPU cannot read is read on the CPU, since training it again would not help."""
+    try:
+        return _observe(trainer, model, job)
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
+    if job.shadow and device != "cpu" and not isinstance(job.source, ObjectSource):
+        logging.getLogger(__name__).warning("A shadow is read on the CPU, since %s has no room for that.", device)
+        return _observe_with_room(trainer, model.to("cpu"), job, "cpu")
+    remedies = ["use a machine with more"]
+    if job.shadow:
+        remedies.append("lower --jobs")
+    elif device != "cpu":
+        remedies.append("give --device cpu")
+    if job.query_set.weights:
+        remedies.append("leave the weights unread by --outputs-only")
+    raise NoRoomToRead(f"Reading {job.source.name} does not fit in the memory of {device}: {', or '.join(remedies)}.")
+
+
 def _run(stack: Stack, device: str) -> Done:
     from fourworld._shadows.models.weights import restore, trained_weights
 
@@ -108,7 +143,11 @@ def _run(stack: Stack, device: str) -> Done:
         if not isinstance(job.source, ObjectSource):  # only a pickle could keep what such a source trains
             room -= sum(weight.nbytes for weight in model.parameters() if weight.requires_grad)
             trained = trained_weights(model) if job.shadow and stack.weights is None and room >= 0 else {}
-        done.append((_observe(task, model, job), trained))
+        try:
+            done.append((_observe_with_room(task, model, job, device), trained))
+        except NoRoomToRead as error:
+            error.weights[job.model_key] = trained
+            raise
     return done
 
 
@@ -124,15 +163,18 @@ def run_stack(stack: Stack, device: str) -> Done:
     except NotStackable as cause:
         logging.getLogger(__name__).warning("Shadows of %s are trained one at a time: %s", job.source.name, cause)
         parts = [[one] for one in jobs]
-    except torch.OutOfMemoryError:
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
         if len(jobs) > 1:
             parts = [jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]]
         elif job.shadow and job.recipe and (recipe := job.recipe.thriftier()):
             parts = [[replace(job, recipe=recipe)]]
     if not parts:
+        other = " Or train with lora or fewer max_tokens, or audit with --shadows 0." if job.shadow else ""
         raise RunError(
-            f"{job.source.name} does not fit in the memory of {device}. Lower --jobs, use a larger device, or train "
-            "with lora or fewer max_tokens. Finished shadows are kept."
+            f"{job.source.name} does not fit in the memory of {device}. Lower --jobs, or use a larger device.{other} "
+            "Finished work is kept."
         )
     gc.collect()  # only here, since the error's traceback held the tensors
     torch.cuda.empty_cache()

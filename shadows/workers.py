@@ -106,7 +106,7 @@ def in_workers(function: Callable[[W, str], D], work: Iterable[W], devices: Sequ
             worker.end()
     if isinstance(failure, BrokenExecutor):
         raise RunError(
-            "A worker died twice on one shadow, most often for lack of memory. Finished shadows are kept: run the "
+            "A worker died twice on one job, most often for lack of memory. Finished work is kept: run the "
             "same command again, with a lower --jobs."
         ) from failure
     if failure:

@@ -16,18 +16,19 @@ from fourworld._audit.runs.preview import TOO_LARGE, Preview
 from fourworld._audit.runs.runner import check_alpha
 from fourworld._families.records import Fields, read_records
 from fourworld._families.records.memory import record_source
-from fourworld._shadows.cost import GPU, Space, Workload, configured, counted_seconds, gpu_seconds, measure, space
+from fourworld._shadows.cost import GPU, Space, configured, counted_seconds, gpu_seconds, space
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
-from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ADAPTER_WEIGHTS
 from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS, SHADOWS_SHARE
+from fourworld._shadows.parts import tokens_of
 from fourworld._shadows.recipe import Recipe, read_recipes
 from fourworld._shadows.settings import settings_source
 
 if TYPE_CHECKING:
     from fourworld._shadows.footprint import Asking, Footprint
 
+COUNTED_TASKS = ("causal_lm", "text_classifier")
 CHARACTERS_PER_TOKEN = 4
 WEIGHT_SUFFIXES = (".safetensors", ".bin", ".gguf")
 FROM_CONFIG = (
@@ -38,7 +39,7 @@ FROM_CONFIG = (
 
 @dataclass(frozen=True)
 class _Work:
-    """Of an audit of a causal LM."""
+    """Of an audit of a language model or a text classifier."""
 
     footprint: "Footprint"
     asking: "Asking"  # of the model
@@ -85,32 +86,22 @@ def _planned_work(audit: Audit) -> _Work:
 
     modality: Any = audit.modality
     recipe: Any = audit.recipes[0]
-    footprint = Footprint.of(modality.base, modality.model and modality.model.adapter, recipe)
+    footprint = Footprint.of(modality.base, getattr(modality.model, "adapter", None), recipe)
     of_shadows = Asking.of(audit.plan.asked_of_shadows_like(None) if audit.fine_tunes else audit.plan.asked)
-    row_tokens = fmean(map(len, audit.plan.controls))
+    row_tokens = fmean(tokens_of(audit.plan.asked))
     return _Work(footprint, Asking.of(audit.plan.asked), recipe, audit.fine_tunes, of_shadows, row_tokens)
 
 
-def _workloads(audit: Audit, executor: Executor) -> list[Workload]:
-    asked, workloads = audit.plan.asked_of_shadows_like(None), []
-    shadows = math.ceil(audit.fine_tunes / len(audit.recipes))
-    for recipe in audit.recipes:
-        _, (first, *_) = audit.plan.block(0, [recipe])
-        job = Job(audit.modality.base, asked, executor.settle(recipe), first)
-        workloads.append(Workload(job, shadows, len(asked.queries)))
-    return workloads
-
-
-def cost_of(audit: Audit, executor: Executor, planning_seconds: float, tell: Callable[[str], None]) -> Preview:
+def cost_of(audit: Audit, executor: Executor, planning_seconds: float, time_shadows: Callable[[], float]) -> Preview:
     """A preview of the cost alone."""
     request, shadows = audit.request, audit.fine_tunes
     cost, room, seconds = Preview(shadows=shadows, notes=()), None, planning_seconds
     if not request.trust_remote_code:  # the size of a model that brings its own code is not known before it runs
-        queries = shadows * len(audit.plan.asked_of_shadows.queries)
+        queries = shadows * len(audit.plan.asked_of_shadows.queries) + 2 * len(audit.plan.asked.queries)
         room = space(
             audit.task.name, str(audit.inputs.base), audit.recipes[0], shadows, queries, request.keep_weights_gb
         )
-    if room and audit.task.name == "causal_lm":
+    if room and audit.task.name in COUNTED_TASKS:
         work = _planned_work(audit)
         cost = work.counted(executor)
         room = Space(cost.memory_bytes or 0, room.disk_bytes)
@@ -120,8 +111,7 @@ def cost_of(audit: Audit, executor: Executor, planning_seconds: float, tell: Cal
     if room and not room.fits(executor if shadows else executor.for_at_most(1)):
         changes["notes"] = (*cost.notes, TOO_LARGE)
     elif shadows:
-        tell("Timing a few steps and queries of a shadow on each worker.")
-        changes["seconds"] = seconds + measure(executor, _workloads(audit, executor)).seconds
+        changes["seconds"] = seconds + time_shadows()
     elif cost.seconds:
         changes["seconds"] = seconds
     return cost.model_copy(update=changes)
@@ -170,4 +160,6 @@ def cost_from_config(request: AuditRequest) -> Preview:
 
     work = _Work(footprint, asking, recipe, shadows, of_shadows, min(longest, fmean(lengths)))
     cost = work.counted(Executor.choose(None, request.device, request.jobs))
-    return cost.model_copy(update={"notes": (*cost.notes, FROM_CONFIG.format(request.base, CHARACTERS_PER_TOKEN))})
+    room = space(base.task, base.name, recipe, shadows, (shadows + 2) * len(lengths), request.keep_weights_gb)
+    notes = (*cost.notes, FROM_CONFIG.format(request.base, CHARACTERS_PER_TOKEN))
+    return cost.model_copy(update={"disk_bytes": room.disk_bytes, "notes": notes})

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
+from fourworld._audit.claims.cost import cost_of
 from fourworld._audit.claims.run import QUERIES, Audit
 from fourworld._audit.design.forecast import expected_power
 from fourworld._audit.design.plan import MIN_BLOCKS
+from fourworld._audit.design.sizes import MAX_SHADOWS
 from fourworld._audit.runs.folder import RunFolder
-from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
-from fourworld._shadows.cost import Space, Workload, measure, reading_bytes, reading_seconds, space
+from fourworld._audit.runs.preview import Preview, best_bound
+from fourworld._shadows.cost import Workload, measure
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.jobs import Job
-from fourworld._shadows.models.source import ModelSource
 
 TRAINING_SIZES = (1_000, 10_000, 100_000)  # for which power is forecast where the recipe gives none
 _CANNOT = "It cannot show that a record was not trained on, exclude a very close relative, or speak of pre-training."
@@ -34,21 +34,14 @@ def preview(
     audit: Audit,
     executor: Executor,
     folder: RunFolder,
-    keep_weights_gb: float,
     planning_seconds: float,
     tell: Callable[[str], None],
 ) -> Preview:
-    room, cost_notes = _space(audit, keep_weights_gb)
-    seconds = None
-    if room is not None and not room.fits(executor):
-        cost_notes.append(TOO_LARGE)
-    elif audit.count.shadows:
+    def time_shadows() -> float:
         tell("Timing a few steps and queries of a shadow on each worker.")
-        seconds = planning_seconds + measure(executor, _workloads(audit, executor)).seconds
-    elif weights := audit.plan.asked.weights:
-        base: Any = audit.modality.base
-        tokens = sum(map(len, audit.plan.asked.rows))
-        seconds = planning_seconds + reading_seconds(base, weights, tokens, executor.device)
+        return measure(executor, _workloads(audit, executor)).seconds
+
+    cost = cost_of(audit, executor, planning_seconds, time_shadows)
     power, power_notes = _forecast(audit)
     notes = [
         *_design_notes(audit),
@@ -56,16 +49,17 @@ def preview(
         *audit.access_notes,
         *(notice.message for notice in audit.notices),
         f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.",
-        *cost_notes,
+        *cost.notes,
     ]
     tell("Making the plan's hash.")
     return Preview(
         shadows=audit.count.shadows,
-        seconds=seconds,
+        seconds=cost.seconds,
+        memory_bytes=cost.memory_bytes,
+        disk_bytes=cost.disk_bytes,
         power=power,
         notes=tuple(notes),
         plan_sha256=audit.plan_sha256(executor),
-        **(asdict(room) if room else {}),
     )
 
 
@@ -94,19 +88,6 @@ def _forecast(audit: Audit) -> tuple[float | None, list[str]]:
         f"Of claims that were trained on, expect to find about {shares}. That is a rough forecast for one epoch of "
         f"{'LoRA' if lora else 'full fine-tuning'}, from trials on small models; more epochs leave a stronger trace."
     ]
-
-
-def _space(audit: Audit, keep_weights_gb: float) -> tuple[Space | None, list[str]]:
-    if audit.request.trust_remote_code:  # the size of a model that brings its own code is not known before it runs
-        return None, []
-    base, recipe, asked = audit.modality.base, audit.recipes[0], audit.plan.asked_of_shadows
-    shadows = audit.fine_tunes
-    room = space(base.task, str(audit.inputs.base), recipe, shadows, shadows * len(asked.queries), keep_weights_gb)
-    if not ((weights := audit.plan.asked.weights) and isinstance(base, ModelSource)):
-        return room, []
-    more = reading_bytes(base, weights)
-    note = f"Reading the weights takes {more / 1e9:.2g} GB. --outputs-only does without it."
-    return replace(room, memory_bytes=room.memory_bytes + more), [note]
 
 
 def _workloads(audit: Audit, executor: Executor) -> list[Workload]:
@@ -149,7 +130,8 @@ def _notes_on_shadows(audit: Audit) -> list[str]:
     plan, count = audit.plan, audit.count
     blocks = count.shadows // BLOCK_SHADOWS // len(plan.groups)
     if blocks // count.recipes < MIN_BLOCKS:
-        return [f"These shadows are too few, and claims would get `abstain`. Use --shadows {count.needed}."]
+        remedy = f"Use --shadows {count.needed}" if count.needed <= MAX_SHADOWS else "Raise --alpha, or use --shadows 0"
+        return [f"These shadows are too few, and claims would get `abstain`. {remedy}."]
     pooled = blocks * sum(map(len, plan.groups))
     notes = [
         f"With no error in its {blocks} shadows of a world, one claim's error rate is bounded at "

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 from fourworld._audit.claims.analysis import analyse
+from fourworld._audit.claims.cost import cost_from_config, has_only_a_config
 from fourworld._audit.claims.preview import preview
 from fourworld._audit.claims.request import AuditRequest
 from fourworld._audit.claims.run import Audit
@@ -29,10 +30,12 @@ def audit(request: AuditRequest) -> AuditResult:
 
 def plan_audit(request: AuditRequest) -> Preview:
     """What the audit would cost and could show. It trains for only some seconds, and writes only the query file."""
+    if has_only_a_config(request.base):
+        return cost_from_config(request)
     start, tell = time.perf_counter(), request.status or (lambda _: None)
     tell("Reading the models and the records, and finding the claims' relatives.")
     planned, folder = Audit(request), RunFolder(Path(request.out))
     with folder.locked():
         planned.publish_queries(folder)
     executor = Executor.choose(planned.modality.base, request.device, request.jobs)
-    return preview(planned, executor, folder, request.keep_weights_gb, time.perf_counter() - start, tell)
+    return preview(planned, executor, folder, time.perf_counter() - start, tell)

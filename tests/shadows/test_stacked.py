@@ -1,6 +1,7 @@
 """The faster engines against the plain one: step for step, and in the distribution of their shadows' scores."""
 
 import gc
+import pickle
 import weakref
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -194,6 +195,19 @@ def test_out_of_memory_steps_back_and_changes_no_result(tmp_path, monkeypatch):
     limit[0] = 0
     with pytest.raises(RunError, match="does not fit"):
         answers(jobs[:1])
+
+
+def test_a_shadow_that_cannot_be_read_for_lack_of_memory_is_not_trained_again(tmp_path, monkeypatch):
+    jobs, store = lm_jobs(saved("gpt_neox", tmp_path / "base"), RECIPE, 1), Store(tmp_path / "store")
+
+    with monkeypatch.context() as patch, pytest.raises(RunError, match=r"Reading .* lower --jobs") as raised:
+        patch.setattr(causal_lm, "observe", lambda *_: torch.empty(2**50))
+        Executor("cpu", 1).run(jobs, store)
+    monkeypatch.delattr(causal_lm, "train")
+    Executor("cpu", 1).run(jobs, store)
+
+    assert store.has_observation(jobs[0].key) and "lora" not in str(raised.value)
+    assert pickle.loads(pickle.dumps(raised.value)).weights.keys() == {jobs[0].model_key}  # as from a worker
 
 
 @pytest.mark.parametrize("width", [7, 50])
