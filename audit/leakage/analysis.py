@@ -8,22 +8,36 @@ import numpy as np
 from fourworld._audit.calibrators.learned import ABLATIONS, Learner, group_importance, out_of_fold
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.leakage.attacks import FOLDED
-from fourworld._audit.leakage.conclusion import finding_of, gate_of, strength_of
+from fourworld._audit.leakage.conclusion import (
+    FINDING_OF_ERASURE,
+    WORST_FIRST,
+    erasure_gate,
+    extraction_gate,
+    finding_of,
+    gate_of,
+    strength_of,
+    tpr_gate,
+)
 from fourworld._audit.leakage.directions import oriented
-from fourworld._audit.leakage.doubts import blind_spots, doubts
+from fourworld._audit.leakage.doubts import BASELINE_AUC, blind_spots, doubts
+from fourworld._audit.leakage.erasure import erasure_of
+from fourworld._audit.leakage.extraction import extraction_of
 from fourworld._audit.leakage.manifest import LeakageManifest
 from fourworld._audit.leakage.measurements import Measurements, measurements_of
 from fourworld._audit.leakage.results import (
     MIN_SIDE,
     Attack,
     ClassLeakage,
+    Erasure,
     Exposed,
+    Extraction,
     FeatureGroup,
+    Gate,
     LeakageResult,
     ScoredRecord,
 )
 from fourworld._audit.leakage.risk import risks
-from fourworld._audit.leakage.sides import CHANCE, Sides
+from fourworld._audit.leakage.sides import CHANCE, LIMITED_FPR, Sides, best_of
 from fourworld._audit.metrics.bootstrap import Estimate, Resamples
 from fourworld._audit.metrics.epsilon import EpsilonBound, epsilon_bound
 from fourworld._audit.runs.folder import RunFolder
@@ -31,6 +45,7 @@ from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.scores.memorisation import MIN_GAP, MIN_SHADOW_GAP, too_little
 from fourworld._families.files import file_sha256
+from fourworld._shadows.observations import Arrays
 
 MOST_EXPOSED, SHOWN_CHARACTERS = 20, 300
 
@@ -159,17 +174,45 @@ def _epsilon(
     return None, [Notice(kind="epsilon-withheld", message=f"No bound on ε is given: {reason}.")]
 
 
+def _highest_tpr(scores: Mapping[str, Values], sides: Sides, clean: Sides | None) -> Estimate:
+    parts = [part for part in (sides, clean) if part and part.others.sum() * LIMITED_FPR >= 1]
+    return best_of([part.highest_tpr(values, len(scores) * len(parts)) for part in parts for values in scores.values()])
+
+
+def _extraction(manifest: LeakageManifest, measured: Measurements, sides: Sides) -> Extraction | None:
+    if measured.extraction is None:
+        return None
+    return extraction_of(manifest.rows, measured.extraction, sides, manifest.top_k)
+
+
+def _erasure(
+    manifest: LeakageManifest,
+    observations: Mapping[str, Arrays],
+    scores: Mapping[str, Values],
+    extraction: Extraction | None,
+    sides: Sides,
+) -> Erasure:
+    assert manifest.erasure_alpha
+    earlier = manifest.of_earlier_model()
+    measured = measurements_of(earlier, observations)
+    earlier_scores, _ = _scores(earlier, measured, sides, np.array([row.family for row in manifest.rows]))
+    earlier_extraction = _extraction(earlier, measured, sides)
+    return erasure_of(manifest.rows, scores, earlier_scores, manifest.erasure_alpha, extraction, earlier_extraction)
+
+
 def analyse(folder: RunFolder) -> LeakageResult:
     manifest = folder.read(LeakageManifest)
-    rows, measured = manifest.rows, measurements_of(manifest, folder.observations(manifest))
+    observations = folder.observations(manifest)
+    rows, measured = manifest.rows, measurements_of(manifest, observations)
     members, clusters = np.array([row.member for row in rows]), np.array([row.family for row in rows])
     weights = Resamples.draw(1, clusters).targets
     unrelated = np.array([not (row.member or row.member_relatives) for row in rows])
     sides, unrelated_families = Sides(members, ~members, weights), len(set(clusters[unrelated]))
     reports_clean = unrelated_families >= MIN_SIDE and unrelated.sum() < sides.others.sum()
+    clean = Sides(members, unrelated, weights) if reports_clean else None
 
     scores, groups = _scores(manifest, measured, sides, clusters)
-    attacks = _attacks(scores, sides, Sides(members, unrelated, weights) if reports_clean else None)
+    attacks = _attacks(scores, sides, clean)
     baseline = sides.auc(np.array([row.baseline for row in rows]), folded=True)
     epsilon, of_epsilon = _epsilon(manifest, scores, members, baseline)
     records = _records(manifest, scores, members)
@@ -178,9 +221,24 @@ def analyse(folder: RunFolder) -> LeakageResult:
         accuracy = sides.accuracy(measured.is_correct)
         classes = _classes(manifest, sides, measured.is_correct, scores, attacks[0].score)
 
-    strength, limit = strength_of(attacks), manifest.fail_above
+    strength, extraction = strength_of(attacks), _extraction(manifest, measured, clean or sides)
     blind = list(blind_spots(scores, unrelated_families))
-    gate = None if limit is None else gate_of(limit, strength, baseline, classes, is_blind=bool(blind))
+    finding = finding_of(strength, baseline, classes, is_blind=bool(blind))
+    gates: dict[str, Gate] = {}
+    erasure = tpr = None
+    if manifest.before:
+        erasure = _erasure(manifest, observations, scores, extraction, clean or sides)
+        gates["erasure"] = erasure_gate(erasure, extraction, sides_differ=baseline.low > BASELINE_AUC)
+        finding = FINDING_OF_ERASURE[gates["erasure"]]
+    if manifest.fail_above is not None:
+        gates["auc"] = gate_of(manifest.fail_above, strength, baseline, classes, is_blind=bool(blind))
+    if manifest.fail_above_tpr is not None:
+        tpr = _highest_tpr(scores, sides, clean)
+        gates["tpr"] = tpr_gate(manifest.fail_above_tpr, tpr, is_in_doubt=bool(blind) or baseline.low > CHANCE)
+    if manifest.fail_above_extracted is not None and extraction:
+        gates["extraction"] = extraction_gate(manifest.fail_above_extracted, extraction)
+    gate = min(gates.values(), key=WORST_FIRST.index, default=None)
+
     notices = [*blind, *_too_little_learned(measured, members), *doubts(manifest, attacks, baseline), *of_epsilon]
     return LeakageResult(
         task=manifest.task,
@@ -188,9 +246,15 @@ def analyse(folder: RunFolder) -> LeakageResult:
         warnings=(*notices, *manifest.warnings),
         attacks=tuple(attacks),
         strength=strength,
-        finding=finding_of(strength, baseline, classes, is_blind=bool(blind)),
-        baseline=baseline,
-        fail_above=limit,
+        finding=finding,
+        baseline=baseline if len(set(clusters[members])) >= MIN_SIDE else None,
+        extraction=extraction,
+        erasure=erasure,
+        fail_above=manifest.fail_above,
+        fail_above_tpr=manifest.fail_above_tpr,
+        fail_above_extracted=manifest.fail_above_extracted,
+        tpr=tpr,
+        gates=gates,
         gate=gate,
         failed=gate not in (None, "passes"),
         most_exposed=_most_exposed(manifest, records, attacks[0]),

@@ -1,10 +1,11 @@
 """Which attacks `leakage` runs: the task's scores, and three that only it has."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from fourworld._audit.calibrators.tails import Values
+from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.scores.catalogue import LEARNED, OF_CLASSIFIERS, Catalogue
 from fourworld._audit.scores.readers import LogitReader, Subject
 from fourworld._audit.tasks import TASKS, task_named
@@ -33,17 +34,13 @@ def attacks_on(task: str) -> list[str]:
     return [*scores, CORRECTNESS, LABEL_ONLY, QUANTILE] if is_classifier(task) else [*scores, QUANTILE]
 
 
-def choose_attacks(
-    task: str, asked: Sequence[str], impossible: Mapping[str, str], costly: Collection[str] = COSTLY
-) -> list[str]:
-    """`impossible` gives, for each attack that this run cannot make, the reason and the remedy."""
-    known = attacks_on(task)
-    for name in asked:
-        if name not in known:
-            raise InputError(f"--score {name} is unknown to this task. Choose from {', '.join(known)}.")
-        if name in impossible:
-            raise InputError(f"--score {name} {impossible[name]}")
-    return list(dict.fromkeys(asked)) or [name for name in known if name not in impossible and name not in costly]
+def without_probe(scores: Sequence[str], obstacle: str) -> tuple[list[str], Notice]:
+    """The scores that remain, and why."""
+    message = f"The score probe cannot be given, since {obstacle}. Check --base."
+    others = [name for name in scores if name != "probe"]
+    if not others:
+        raise InputError(message)
+    return others, Notice(kind="weights-not-read", message=message)
 
 
 def label_only(subjects: Sequence[Subject], logits: np.ndarray) -> Values:

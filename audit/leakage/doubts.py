@@ -48,7 +48,7 @@ def _look_swapped(manifest: LeakageManifest, attacks: Sequence[Attack]) -> bool:
 
 def doubts(manifest: LeakageManifest, attacks: Sequence[Attack], baseline: Estimate) -> Iterator[Notice]:
     """`attacks` are the strongest first."""
-    if _look_swapped(manifest, attacks):
+    if not manifest.before and _look_swapped(manifest, attacks):
         yield REVERSED
     if baseline.low > BASELINE_AUC:
         message = (

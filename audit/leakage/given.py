@@ -1,14 +1,16 @@
 """The models and the records of a request, checked, and in the form in which the samples read them."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+from fourworld._audit.leakage.attacks import COSTLY, FOLDED, attacks_on
 from fourworld._audit.leakage.request import LeakageRequest
 from fourworld._audit.leakage.results import MIN_SIDE
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.runs.frozen import Notice
+from fourworld._audit.scores.catalogue import NEED_BASE
 from fourworld._audit.tasks import Task
 from fourworld._families.errors import InputError
 from fourworld._families.records import Collection, Fields
@@ -22,6 +24,12 @@ T = TypeVar("T")
 
 MAX_RECORDS = 100_000
 SIDES = ("members", "nonmembers")
+# Each score takes a share of an erasure's level. So by default it has `probe`, and the first of these that can be run.
+OF_AN_ERASURE = ("ratio", "stable_logit", "loss")
+
+
+def _names(given: str | Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([given] if isinstance(given, str) else given))
 
 
 def _checked(side: object, role: str) -> object:
@@ -40,6 +48,10 @@ class Given:
     task: str
     scores: Sequence[str]
     outputs_only: bool
+    is_erasure: bool
+    personal_fields: Sequence[str]
+    phone_regions: Sequence[str]
+    show_text: bool
     sample: int | None
     seed: int
     fields: Fields
@@ -47,7 +59,7 @@ class Given:
 
     @classmethod
     def of(cls, request: LeakageRequest) -> Self:
-        sample, seed, scores = request.sample, request.seed, request.scores
+        sample, seed = request.sample, request.seed
         if sample is not None and (not isinstance(sample, int) or not MIN_SIDE <= sample <= MAX_RECORDS // 2):
             raise InputError(
                 f"--sample is {sample!r}. Give a number of records from {MIN_SIDE} to {MAX_RECORDS // 2:,}."
@@ -63,8 +75,12 @@ class Given:
             corpus=request.corpus,
             recipe=settings_source(request.recipe, "recipe") if request.recipe else None,
             task=request.task,
-            scores=[scores] if isinstance(scores, str) else scores,
+            scores=_names(request.scores),
             outputs_only=request.outputs_only,
+            is_erasure=request.before is not None,
+            personal_fields=_names(request.personal_fields),
+            phone_regions=[region.upper() for region in _names(request.phone_regions)],
+            show_text=request.show_text,
             fields=Fields(request.text_field, request.id_field, request.label_field, request.encoding),
             trust=Trust(request.trust_remote_code, request.allow_pickle),
             sample=sample,
@@ -85,6 +101,28 @@ class Given:
             )
         corpus = {} if self.corpus is None else {"corpus": record_source(self.corpus, "corpus")}
         return Inputs(task.name, self.files | corpus, self.base, self.model, recipes, self.fields, self.trust)
+
+    def attacks(self, task: str, lacking: Mapping[str, str], costly: Container[str] = COSTLY) -> list[str]:
+        """`lacking` gives, for each attack that this form of model does not allow, the reason and the remedy."""
+        impossible = {}
+        if self.outputs_only:
+            impossible["probe"] = "reads the weights, which --outputs-only forbids. Leave out one of the two."
+        if self.base is None:
+            impossible |= dict.fromkeys(NEED_BASE, "compares the model with its base. Give --base.")
+        if self.is_erasure:
+            impossible |= dict.fromkeys(FOLDED, "learns from the records' membership, so it cannot test an erasure.")
+        impossible |= lacking
+        known = attacks_on(task)
+        for name in self.scores:
+            if name not in known:
+                raise InputError(f"--score {name} is unknown to this task. Choose from {', '.join(known)}.")
+            if name in impossible:
+                raise InputError(f"--score {name} {impossible[name]}")
+        possible = [name for name in known if name not in impossible and name not in costly]
+        if self.is_erasure:
+            of_outputs = next(name for name in OF_AN_ERASURE if name in possible)
+            possible = [name for name in possible if name in (of_outputs, "probe")]
+        return list(self.scores) or possible
 
     def refuse(self, reason: str, *options: str) -> None:
         """Options that would be ignored."""

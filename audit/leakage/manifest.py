@@ -1,6 +1,6 @@
 """What a measurement of leakage stores."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -8,6 +8,15 @@ from fourworld._audit.runs.folder import Manifest
 from fourworld._audit.runs.frozen import Frozen
 from fourworld._audit.scores.readers import Subject
 from fourworld._shadows.tasks import TaskName
+
+
+class Span(Frozen):
+    """A part of a record that the model is asked to write. Without the text, a folder keeps only its kind."""
+
+    kind: str
+    start: int = 0  # among the text's tokens
+    stop: int = 0
+    text: str = ""
 
 
 class Row(Frozen):
@@ -18,6 +27,7 @@ class Row(Frozen):
     member_relatives: tuple[str, ...]  # of a non-member
     baseline: float  # P(member) from the record alone, out of fold
     quantiles: tuple[float, float] | None = None  # that the quantile attack predicts for its score, out of fold
+    spans: tuple[Span, ...] = ()
 
 
 class TransferShadow(Frozen):
@@ -26,11 +36,24 @@ class TransferShadow(Frozen):
     nonmembers: tuple[int, ...]
 
 
+class Earlier(Frozen):
+    """The model before an erasure. Each field is as in the manifest."""
+
+    model: str
+    continued: str | None
+    top_k: int | None
+    scores: tuple[str, ...]
+    own_scores: dict[str, tuple[float, ...]]
+
+
 class LeakageManifest(Manifest):
     kind: Literal["leakage"] = "leakage"
     task: TaskName
     scores: tuple[str, ...]
     fail_above: float | None
+    fail_above_tpr: float | None = None
+    fail_above_extracted: float | None = None
+    erasure_alpha: float | None = None
     rows: tuple[Row, ...]
     classes: tuple[str, ...] = ()  # their names; the first release stored none
     own_scores: dict[str, tuple[float, ...]] = Field(default_factory=dict)  # what the user's functions gave each row
@@ -38,5 +61,12 @@ class LeakageManifest(Manifest):
     keeps_text: bool  # and the models' answers, from which it can be read back
     model: str  # the key of its answers, or else of the measurements that were taken from them
     base: str | None
+    continued: str | None = None  # the key of its answers on the rows' spans
+    top_k: int | None = None  # of those. With none, the spans' probabilities are those of plain sampling
+    before: Earlier | None = None
     shadows: tuple[TransferShadow, ...] = ()
     shadows_base: str | None = None  # the base model on the shadows' records
+
+    def of_earlier_model(self) -> Self:
+        assert self.before
+        return self.model_copy(update=dict(self.before) | {"before": None})

@@ -13,7 +13,7 @@ from fourworld._audit.leakage.manifest import LeakageManifest
 from fourworld._audit.leakage.quantiles import quantile_score, regressed_score
 from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.scores.readers import LogitReader, Subject, TokenReader
-from fourworld._shadows.observations import Arrays
+from fourworld._shadows.observations import Arrays, Continued, Observation
 
 SCORE, TRANSFER = "score ", "transfer "  # they begin the name of an array, and of an attack
 
@@ -25,6 +25,7 @@ class Measurements:
     memorisation: Values | None = None  # of a diffusion LM
     features: Values | None = None  # (records, features), for the learned attacks
     shadow_memorisation: Values | None = None  # (shadows,): the mean over each one's members
+    extraction: Values | None = None  # (spans,): the probability that one try gives each, row after row
 
     def arrays(self) -> Arrays:
         others = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
@@ -77,6 +78,16 @@ def _transferred(
     return scores, np.array([np.asarray(reader.memorisation()).mean() for reader in members])
 
 
+def _extraction(manifest: LeakageManifest, observations: Mapping[str, Arrays]) -> Values | None:
+    if manifest.continued:
+        return Continued(**observations[manifest.continued]).probabilities()
+    spans = [(row.subject.query, span) for row in manifest.rows for span in row.spans]
+    if not spans:
+        return None
+    model = Observation(**observations[manifest.model])  # it has no value for a text's first token
+    return np.exp([model[query].log_probs[span.start - 1 : span.stop - 1].sum(dtype=float) for query, span in spans])
+
+
 def measurements_of(manifest: LeakageManifest, observations: Mapping[str, Arrays]) -> Measurements:
     """As they were stored, or from the answers where the folder keeps those."""
     model = observations[manifest.model]
@@ -93,4 +104,5 @@ def measurements_of(manifest: LeakageManifest, observations: Mapping[str, Arrays
         memorisation=None if gaps is None else gaps[0],
         features=None if features is None else features[0],
         shadow_memorisation=of_shadows,
+        extraction=_extraction(manifest, observations),
     )

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
-from fourworld._audit.leakage.manifest import LeakageManifest, Row
+from fourworld._audit.leakage.manifest import LeakageManifest, Row, Span
 from fourworld._audit.leakage.measurements import Measurements, measurements_of
 from fourworld._audit.observers.served import REPLIES
 from fourworld._audit.runs.folder import RunFolder
@@ -49,18 +49,19 @@ def answer_store(folder: RunFolder, *, keeps_text: bool) -> Store:
 
 
 @contextmanager
-def leaving_no_answers(folder: RunFolder) -> Iterator[None]:
-    """Around a run. Once it has finished its answers are deleted, with those of the run that it replaces."""
-    replaced = _named_by_the_manifest(folder)
-    _check_holds_no_other_answers(folder, replaced)
+def clearing_answers(folder: RunFolder, *, keeps_text: bool) -> Iterator[None]:
+    """Around a run. Once it has finished, the answers that it does not keep go, with those of the run it replaces."""
+    replaced = set() if keeps_text else _named_by_the_manifest(folder)
+    if not keeps_text:
+        _check_holds_no_other_answers(folder, replaced)
     unfinished = answer_store(folder, keeps_text=False).root
     unfinished.mkdir(mode=0o700, parents=True, exist_ok=True)
     yield
     for key in replaced - _named_by_the_manifest(folder):
         folder.store.observation_path(key).unlink(missing_ok=True)
-    for answers in (unfinished, folder.store.root / REPLIES):
-        if answers.exists():
-            shutil.rmtree(answers)
+    shutil.rmtree(unfinished)
+    if not keeps_text and (folder.store.root / REPLIES).exists():
+        shutil.rmtree(folder.store.root / REPLIES)
 
 
 def _is_text(record_id: str, text: str) -> bool:
@@ -85,15 +86,24 @@ def _bare_rows(rows: Sequence[Row], hashes: Mapping[str, str]) -> Iterator[Row]:
             "id": hashes.get(row.id, row.id),
             "subject": Subject(query=place, label=row.subject.label),
             "member_relatives": tuple(hashes.get(name, name) for name in row.member_relatives),
+            "spans": tuple(Span(kind=span.kind) for span in row.spans),
         }
         yield row.model_copy(update=bare)
 
 
-def without_text(manifest: LeakageManifest, answers: Mapping[str, Arrays], folder: RunFolder) -> LeakageManifest:
-    """Stores the measurements, and gives the manifest that names only them."""
+def _stored_measurements(manifest: LeakageManifest, answers: Mapping[str, Arrays], folder: RunFolder) -> str:
     arrays = measurements_of(manifest, answers).arrays()
     key = checksum("measured", arrays)
     folder.store.put_observation(key, arrays)
+    return key
+
+
+def without_text(manifest: LeakageManifest, answers: Mapping[str, Arrays], folder: RunFolder) -> LeakageManifest:
+    """Stores the measurements, and gives the manifest that names only them."""
+    keys, before = [_stored_measurements(manifest, answers, folder)], None
+    if manifest.before:
+        keys.append(_stored_measurements(manifest.of_earlier_model(), answers, folder))
+        before = manifest.before.model_copy(update={"model": keys[1], "continued": None})
     hashes = {row.id: _hashed(row.id) for row in manifest.rows if _is_text(row.id, row.subject.text)}
     notices = list(manifest.warnings)
     if hashes:
@@ -103,9 +113,11 @@ def without_text(manifest: LeakageManifest, answers: Mapping[str, Arrays], folde
         "keeps_text": False,
         "rows": tuple(_bare_rows(manifest.rows, hashes)),
         "warnings": tuple(notices),
-        "observations": folder.collect(folder.store, [key]),
-        "model": key,
+        "observations": folder.collect(folder.store, keys),
+        "model": keys[0],
         "base": None,
+        "continued": None,
+        "before": before,
         "shadows": (),
         "shadows_base": None,
     }

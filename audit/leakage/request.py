@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     Side = Records | tuple[Any, Any]  # the second is (X, y)
 
 TABLES = "Without it, the members and non-members are tables of a label and a p_CLASS for each class."
+BEFORE = "The model before the members were erased from it. Exit with status 1 unless they are shown to be gone."
+PERSONAL = "A field whose value stands in a record's text, and should not be given away. May be repeated."
+REGIONS = "A country whose phone numbers are found without a country code too. May be repeated."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,10 +30,20 @@ class LeakageRequest:
     model: Annotated[object, Option(f"{MODEL} {TABLES}", str)] = None
     base: Annotated[object, Option(BASE, str)] = None
     tokenizer: object = None
+    before: Annotated[object, Option(BEFORE, str)] = None
+    alpha: Annotated[float, Option("With --before: the chance that a record never trained on is told apart.")] = 0.05
     fail_above: Annotated[
         float | None, Option("Exit with status 1 unless every attack is shown to stay within this AUC.")
     ] = None
-    show_text: Annotated[bool, Option("Quote the most exposed members, and keep all records' text in the folder.")] = (
+    fail_above_tpr: Annotated[
+        float | None, Option("Likewise for the share of members that an attack finds at 1% FPR.")
+    ] = None
+    fail_above_extracted: Annotated[
+        float | None, Option("Likewise for the share of members that can be extracted. 0 allows none.")
+    ] = None
+    personal_fields: Annotated[Sequence[str], Option(PERSONAL, list[str], flag="--personal-field")] = ()
+    phone_regions: Annotated[Sequence[str], Option(REGIONS, list[str], flag="--phone-region")] = ("US", "GB")
+    show_text: Annotated[bool, Option("Quote members and their personal data, and keep all text in the folder.")] = (
         False
     )
     scores: Annotated[

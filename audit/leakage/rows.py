@@ -10,25 +10,27 @@ from fourworld._audit.leakage.guards import baseline, related
 from fourworld._audit.leakage.manifest import Row
 from fourworld._audit.leakage.measurements import TRANSFER
 from fourworld._audit.leakage.quantiles import fit_quantiles, record_features, regressed_score
-from fourworld._audit.leakage.results import MIN_SIDE, RECORD_COLUMNS
+from fourworld._audit.leakage.results import ERASURE_COLUMNS, MIN_SIDE, RECORD_COLUMNS
 from fourworld._audit.leakage.samples.base import Sample
+from fourworld._audit.leakage.sides import CHANCE
 from fourworld._families.errors import InputError
 from fourworld._shadows.observations import Arrays
 
 SHOWN_RELATIVES = 8
 
 
-def rows_of(sample: Sample) -> tuple[Row, ...]:
+def rows_of(sample: Sample, *, is_erasure: bool) -> tuple[Row, ...]:
     """Before the model is asked."""
     members = np.array(sample.members, dtype=bool)
     clusters, near = related(sample.families, len(members))
     names = {exhibit.role: exhibit.name for exhibit in sample.exhibits}
-    for role, side in (("members", members), ("nonmembers", ~members)):
-        if (count := len(set(clusters[side]))) < MIN_SIDE:
+    for role, side, fewest in (("members", members, 1 if is_erasure else MIN_SIDE), ("nonmembers", ~members, MIN_SIDE)):
+        if (count := len(set(clusters[side]))) < fewest:
             raise InputError(
-                f"{names[role]}: has {count} usable records unrelated to one another. Give {MIN_SIDE} or more."
+                f"{names[role]}: has {count} usable records unrelated to one another. Give {fewest} or more."
             )
-    guesses = baseline(sample.appearance, members, clusters)
+    can_guess = len(set(clusters[members])) >= MIN_SIDE
+    guesses = baseline(sample.appearance, members, clusters) if can_guess else np.full(len(members), CHANCE)
     return tuple(
         Row(
             id=sample.ids[place],
@@ -37,6 +39,7 @@ def rows_of(sample: Sample) -> tuple[Row, ...]:
             family=clusters[place],
             member_relatives=tuple(sample.ids[n] for n in near[place] if members[n] and not member)[:SHOWN_RELATIVES],
             baseline=guesses[place],
+            spans=sample.spans[place] if sample.spans else (),
         )
         for place, member in enumerate(sample.members)
     )
@@ -53,22 +56,12 @@ def with_quantiles(rows: Sequence[Row], sample: Sample, model: Arrays, base: Arr
     return tuple(row.model_copy(update={"quantiles": tuple(of_row)}) for row, of_row in pairs)
 
 
-def check_own_scores(own_scores: Mapping[str, Any]) -> None:
+def check_own_scores(own_scores: Mapping[str, Any], *, is_erasure: bool) -> None:
     if not isinstance(own_scores, Mapping) or not all(map(callable, own_scores.values())):
         raise InputError('`own_scores` must be a dict of functions by name, such as {"mine": function}.')
     taken = {*RECORD_COLUMNS, *(name for task in task_names() for name in attacks_on(task))}
+    if is_erasure:
+        taken.update(ERASURE_COLUMNS)
     for name in own_scores:
         if not isinstance(name, str) or name in taken or name.startswith(TRANSFER):
             raise InputError(f"own_scores: {name!r} is no free name for a column of scores.csv. Choose another.")
-
-
-def own_values(
-    own_scores: Mapping[str, Any], sample: Sample, model: Arrays, base: Arrays | None
-) -> dict[str, tuple[float, ...]]:
-    values = {}
-    for name, function in own_scores.items():
-        scores = catalogue_of(sample.task).reader(sample.subjects, [model], base).score(function)
-        if scores.shape != (1, len(sample.subjects)) or not np.isfinite(scores).all():
-            raise InputError(f"The score {name!r} must give one finite number for each record. Mend it.")
-        values[name] = tuple(scores[0].tolist())
-    return values

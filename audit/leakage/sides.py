@@ -16,6 +16,7 @@ from fourworld._audit.metrics.bootstrap import TAIL, Estimate, exact_interval
 from fourworld._audit.metrics.separation import FPRS, weighted_auc, weighted_tprs
 
 CHANCE = 0.5
+LIMITED_FPR = 0.01  # at which the share of members found may have a limit
 # Each fold is also the others' training data. That about doubles the variance that resampling the records shows.
 FOLD_WIDENING = math.sqrt(2)
 
@@ -108,6 +109,11 @@ class Sides:
             strength=best_of([*strengths, Estimate.exact(CHANCE)]),
             tpr={f"{fpr:g}": tprs.get(fpr) for fpr in FPRS},
         )
+
+    def highest_tpr(self, values: Values, rivals: int) -> Estimate:
+        """In any direction, since the best at a low FPR need not be that with the best AUC."""
+        tprs = [weighted_tprs(*self._given(one), [LIMITED_FPR])[LIMITED_FPR] for one in oriented(values).values()]
+        return best_of([_lowered(_widened(tpr, self.members), rivals * len(DIRECTIONS)) for tpr in tprs])
 
     def _resampled_means(self, values: Values) -> list[Values]:
         with np.errstate(invalid="ignore"):  # a resample may hold no record of one side, and is then left out

@@ -24,6 +24,7 @@ FINDINGS = {
     "study": ("findings/*/finding", "findings/*/figures", "metrics"),
     "leakage": (
         *("failed", "fail_above", "attacks", "baseline", "epsilon", "accuracy", "classes", "memorisation"),
+        *("gates", "tpr", "extraction", "erasure"),
         *(f"records/*/{name}" for name in ("scores", "risk")),
     ),
     "search": (

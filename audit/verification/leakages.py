@@ -26,6 +26,10 @@ def _check_answers(manifest: LeakageManifest, observations: Observations) -> Non
     check_labels((subject.label for subject in subjects), model, "rows")
     for subject in subjects:
         require(bool(subject.views) == (LABEL_ONLY in manifest.scores), "rows", "they do not fit the scores")
+    require((manifest.continued is None) == (manifest.top_k is None), "top_k", "does not fit the answers")
+    if manifest.continued:
+        spans = sum(len(row.spans) for row in manifest.rows)
+        check_queries(range(spans), observations[manifest.continued], "rows")
     require_distinct((shadow.observation for shadow in manifest.shadows), "shadows")
     for shadow in manifest.shadows:
         places = [*shadow.members, *shadow.nonmembers]
@@ -44,26 +48,36 @@ def _check_measurements(manifest: LeakageManifest, measured: Measurements) -> No
     for values in (*measured.scores.values(), measured.is_correct, measured.memorisation, measured.features):
         if values is not None:
             require(len(values) == len(rows) and np.isfinite(values).all(), "rows", "they are not those measured")
+    of_spans = np.empty(0) if measured.extraction is None else measured.extraction
+    require(len(of_spans) == sum(len(row.spans) for row in rows), "rows", "their spans are not those measured")
     possible = range(len(manifest.classes)) if is_classifier(manifest.task) else [None]
     require(all(row.subject.label in possible for row in rows), "rows", "a label is none of the model's classes")
 
 
-def check_leakage(manifest: LeakageManifest, observations: Observations) -> None:
-    transferred = [shadow.observation for shadow in manifest.shadows]
-    check_observations_are_used(manifest, [manifest.model, manifest.base, manifest.shadows_base, *transferred])
-    require(next(iter(manifest.observations)) == manifest.model, "model", "is another's observation")
-    require(manifest.task in task_names(), "task", "is unknown")
+def _check_model(manifest: LeakageManifest, observations: Observations) -> None:
     known = attacks_on(manifest.task)
     require(manifest.scores and set(manifest.scores) <= set(known), "scores", "one is unknown")
-    require(manifest.fail_above is None or 0.5 <= manifest.fail_above <= 1, "fail_above", "is no AUC")
-    require(manifest.delta is None or 0 <= manifest.delta < 1, "delta", "is no probability")
     for name, values in manifest.own_scores.items():
         require(name not in known and len(values) == len(manifest.rows), "own_scores", "one does not fit the rows")
-
     if manifest.keeps_text:
         _check_answers(manifest, observations)
     else:
         _check_measurements(manifest, Measurements.of(observations[manifest.model]))
+
+
+def check_leakage(manifest: LeakageManifest, observations: Observations) -> None:
+    models = [manifest, manifest.of_earlier_model()] if manifest.before else [manifest]
+    used = [manifest.base, manifest.shadows_base, *(shadow.observation for shadow in manifest.shadows)]
+    check_observations_are_used(manifest, [*used, *(key for one in models for key in (one.model, one.continued))])
+    require(next(iter(manifest.observations)) == manifest.model, "model", "is another's observation")
+    require(manifest.task in task_names(), "task", "is unknown")
+    require(manifest.fail_above is None or 0.5 <= manifest.fail_above <= 1, "fail_above", "is no AUC")
+    for name in ("fail_above_tpr", "fail_above_extracted", "erasure_alpha", "delta"):
+        require(0 <= (getattr(manifest, name) or 0) <= 1, name, "is no share")
+    require(bool(manifest.erasure_alpha) == bool(manifest.before), "erasure_alpha", "does not fit the earlier model")
+    for model in models:
+        _check_model(model, observations)
+
     sides = [row.member for row in manifest.rows]
     require(sides == sorted(sides, reverse=True), "rows", "members and non-members are mixed")
     counts = {exhibit.role: exhibit.records or 0 for exhibit in manifest.exhibits}

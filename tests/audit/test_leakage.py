@@ -127,13 +127,18 @@ def test_relatives_of_members_are_reported_and_a_random_split_raises_no_other_al
 def test_records_of_another_kind_raise_the_distribution_warning(leaky, speeches, tmp_path):
     write_records(tmp_path / "early.jsonl", speeches[:80])
     changes = {"nonmembers": tmp_path / "early.jsonl", "base": None, "out": tmp_path, "scores": ["lowercase"]}
-    assert "distribution-shift" in {warning.kind for warning in fourworld.leakage(**leaky.arguments | changes).warnings}
+    result = workflow.leakage(LeakageRequest(**leaky.arguments | changes))
+    assert "distribution-shift" in {warning.kind for warning in result.warnings}
 
 
 def test_fail_above_sets_the_exit_status(leaky, cli, tmp_path):
     arguments = options(leaky.arguments | {"out": tmp_path})
     failed, passed = (cli("leakage", *arguments, "--score", "zlib", "--fail-above", limit) for limit in (0.6, 1))
-    assert (failed[0], passed[0]) == (1, 0) and "fails the limit of 0.6" in failed[1] and "beyond n" in passed[1]
+    assert (
+        (failed[0], passed[0]) == (1, 0)
+        and "fails the limit of 0.6" in failed[1]
+        and "needs 100 non-members" in passed[1]
+    )
     for bad in (["--fail-above", 60], ["--score", "elbo"], ["--corpus", leaky.arguments["members"]]):
         status, _, err = cli("leakage", *arguments, *bad)
         assert status == 2 and bad[0] in err
@@ -155,10 +160,10 @@ def test_a_run_in_parts_resumes_and_gives_the_same_scores(leaky, cli, tmp_path, 
     with pytest.raises(KeyboardInterrupt):
         fourworld.leakage(**arguments, progress=interrupt)
     status, out, _ = cli("leakage", *options(arguments), "--dry-run")
-    assert status == 0 and "Parts: 12, of which 4 are stored" in out and "80 members" in out and "Time on" in out
+    assert status == 0 and "Parts: 18, of which 4 are stored" in out and "80 members" in out and "Time on" in out
     assert not (tmp_path / "manifest.json").exists()
     result = workflow.leakage(LeakageRequest(**arguments, progress=lambda *counts: told.append(counts)))
-    assert told == [(done, 12) for done in range(4, 13)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
+    assert told == [(done, 18) for done in range(4, 19)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), rel=1e-2, abs=1e-2)
 
 
@@ -184,7 +189,7 @@ def test_text_is_kept_on_request_and_a_later_run_removes_it(leaky, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setattr(causal_lm, "observe", None)  # the kept answers serve other scores too
         assert workflow.leakage(LeakageRequest(**arguments | {"scores": ["min_k"]}, show_text=True)).records
-    [answers, _] = tmp_path.rglob("*.safetensors")
+    [answers, _, _] = tmp_path.rglob("*.safetensors")
     of_another_run = load_file(answers)
 
     members = [record.text for record in leaky.members]
@@ -287,7 +292,7 @@ def test_an_image_classifier(pixels, tmp_path):
     for name, span in (("members", slice(64)), ("nonmembers", slice(64, 128))):
         files[name] = tmp_path / f"{name}.npz"
         np.savez(files[name], x=pixels[0][span], y=pixels[1][span])
-    result = fourworld.leakage(**files, base="resnet9", out=tmp_path, jobs=1)
+    result = workflow.leakage(LeakageRequest(**files, base="resnet9", out=tmp_path, jobs=1))
     assert len(result.attacks) == 7 and result.attacks[0].all_records.auc.low > 0.6 and not result.warnings
     by_labels = workflow.leakage(LeakageRequest(**files, base="resnet9", out=tmp_path, jobs=1, scores=["label_only"]))
     assert auc_of(by_labels, "label_only").low > 0.5
@@ -310,7 +315,7 @@ def test_a_text_classifier_is_read_by_length_and_is_not_its_own_base(tiny_base, 
 
     monkeypatch.setattr(text_classifier, "_logits", noting)
     settings = {"recipe": {"max_tokens": 64}, "scores": ["loss", "label_only"], "out": tmp_path, "jobs": 1}
-    result = fourworld.leakage(**files, model=tmp_path / "model", **settings)
+    result = workflow.leakage(LeakageRequest(**files, model=tmp_path / "model", **settings))
     assert lengths == sorted(lengths) and len(set(lengths)) > 1 and len(result.classes) == 3
     assert [exhibit.role for exhibit in result.exhibits] == ["audited model", "members", "nonmembers", "recipe"]
 

@@ -79,6 +79,12 @@ def test_rows_that_it_never_saw_show_no_leak(forest, measure):
     assert summary_of(result).finding == "not-shown" and result.epsilon.at_least == 0
 
 
+def test_an_erasure_from_a_classifier(forest, measure):
+    erased = forest.arguments | {"members": (forest.X[:60], forest.y[:60]), "before": forest.model, "scores": ()}
+    retrained = RandomForestClassifier(20, random_state=0).fit(forest.X[60:200], forest.y[60:200])
+    assert [measure(**erased | {"model": model}).gate for model in (retrained, forest.model)] == ["passes", "fails"]
+
+
 def test_the_folder_verifies_and_keeps_own_scores_and_risks(forest):
     assert fourworld.verify(folder=forest.out).unchecked == ("top",)
     assert fourworld.report(folder=forest.out) == forest.result
@@ -232,8 +238,8 @@ def test_the_fullest_first_page_is_one_printed_page(forest, browser):
     exhibits = model, model.model_copy(update={"role": "base model"})
     changes = {"attacks": (best,), "baseline": estimate(0.6), "classes": classes, "exhibits": exhibits}
     result = forest.result.model_copy(
-        update=changes | {"warnings": (REVERSED,), "strength": estimate(0.59), "gate": "no-clear-pass"}
+        update=changes | {"warnings": (REVERSED,), "strength": estimate(0.59), "gates": {"auc": "no-clear-pass"}}
     )
     page = leakage_files(result)["report.html"].decode()
-    assert page.partition('id="caveats"')[2].partition("</ul>")[0].count("<li>") == 5
+    assert page.count('class="caveat"') == 5
     check_report(browser, page, result)

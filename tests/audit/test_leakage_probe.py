@@ -7,7 +7,7 @@ import pytest
 import fourworld
 from fourworld import InputError
 from fourworld._audit.leakage.request import LeakageRequest
-from fourworld._audit.leakage.workflow import plan_leakage
+from fourworld._audit.leakage.workflow import leakage, plan_leakage
 from fourworld._families.labelled import Labelled
 from fourworld._shadows import parts
 from fourworld._shadows.design import Shadow
@@ -39,7 +39,7 @@ def probes(result):
 
 
 def test_the_probe_is_a_default_and_knows_nothing_of_the_sides(given, tmp_path, cli, monkeypatch):
-    result = fourworld.leakage(**given, out=tmp_path / "first")
+    result = leakage(LeakageRequest(**given, out=tmp_path / "first"))
     assert result.attacks[0].score == "probe" and result.attacks[0].all_records.auc.low > 0.8
     assert not result.keeps_text
 
@@ -74,6 +74,8 @@ def test_a_model_that_was_not_tuned_from_its_base_keeps_its_other_scores(given, 
     set_seed(1)  # the true base was drawn with 0
     AutoModel.from_config(AutoConfig.from_pretrained(given["base"])).save_pretrained(tmp_path / "base")
     Tokenizer(given["base"]).pretrained.save_pretrained(tmp_path / "base")
-    result = fourworld.leakage(**given | {"base": tmp_path / "base"}, scores=["loss", "probe"], out=tmp_path / "out")
+    result = leakage(
+        LeakageRequest(**given | {"base": tmp_path / "base"}, scores=["loss", "probe"], out=tmp_path / "out")
+    )
     assert [attack.score for attack in result.attacks] == ["loss"]
     assert "weights-not-read" in {notice.kind for notice in result.warnings}

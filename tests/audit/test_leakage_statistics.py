@@ -5,12 +5,15 @@ import pytest
 from scipy.special import expit, ndtri
 from scipy.stats import binom
 
-from fourworld._audit.leakage.conclusion import gate_of
+from fourworld._audit.leakage.conclusion import erasure_gate, gate_of, tpr_gate
+from fourworld._audit.leakage.erasure import erasure_of
+from fourworld._audit.leakage.manifest import Row
 from fourworld._audit.leakage.quantiles import fit_quantiles, quantile_score
 from fourworld._audit.leakage.risk import risks
 from fourworld._audit.leakage.sides import Sides, best_of
 from fourworld._audit.metrics.bootstrap import Estimate, Resamples
 from fourworld._audit.metrics.epsilon import epsilon_bound, least_epsilon
+from fourworld._audit.scores.readers import Subject
 
 
 def area(values, members):
@@ -93,6 +96,39 @@ def test_a_model_at_the_limit_passes_at_no_more_than_the_level(auc):
     runs = 150
     gates = [gate_of(0.7, one, Estimate.exact(0.5), (), is_blind=False) for one in strengths(60, auc, 1, runs)]
     assert gates.count("passes") <= binom.ppf(0.99, runs, 0.025)
+
+
+def test_a_model_at_the_limit_on_tpr_seldom_passes_and_one_far_from_it_is_told():
+    rng, members, runs = np.random.default_rng(0), np.arange(600) < 300, 60
+    sides = Sides(members, ~members, Resamples.draw(1, np.arange(600)).targets)
+
+    def gate(tpr):
+        scores = rng.normal(size=600) + (ndtri(0.99) + ndtri(tpr)) * members
+        return tpr_gate(0.2, sides.highest_tpr(-scores, rivals=1), is_in_doubt=False)
+
+    assert [gate(0.2) for _ in range(runs)].count("passes") <= binom.ppf(0.99, runs, 0.025)
+    assert (gate(0.01), gate(0.7)) == ("passes", "fails")
+
+
+def erasures(erased, now, before, runs):
+    """Two scores, on which the erased records lie so many standard deviations from 199 non-members."""
+    rng, members = np.random.default_rng(0), np.arange(erased + 199) < erased
+    common = {"subject": Subject(query=0), "member_relatives": (), "baseline": 0.5}
+    rows = [Row(id=str(place), member=is_member, family=place, **common) for place, is_member in enumerate(members)]
+    for _ in range(runs):
+        own, noise = rng.normal(size=(2, 2, len(rows)))
+        of_models = own + now * members, own + 0.1 * noise + before * members
+        erasure = erasure_of(rows, *(dict(zip("ab", scores, strict=True)) for scores in of_models), 0.05)
+        yield erasure_gate(erasure, None, sides_differ=False)
+
+
+@pytest.mark.parametrize("erased", [1, 20])
+def test_a_retrained_model_passes_at_the_stated_rate_and_no_other_does(erased):
+    runs = 400
+    assert list(erasures(erased, 0, 6, runs)).count("passes") >= binom.ppf(0.01, runs, 0.95)
+    for now in (6, -6):  # left alone, and after gradient ascent
+        assert set(erasures(erased, now, 6, 10)) == {"fails"}
+    assert "passes" not in erasures(erased, 0, 0, 20)  # no trace was there to be removed
 
 
 def test_quantile_regression_sees_through_records_that_are_easy_or_hard_and_finds_nothing_where_nothing_is():

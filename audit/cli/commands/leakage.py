@@ -14,7 +14,7 @@ DryRun = Annotated[bool, Option("Print the plan, with its time from a few record
 
 @command
 def leakage(request: LeakageRequest, dry_run: DryRun = False) -> None:
-    """For a model's owner: run every attack, and say how much the model leaks."""
+    """For a model's owner: how much does the model leak, and did an erasure work?"""
     from fourworld._audit.api.workflows import LEAKAGE
     from fourworld._audit.cli import display
     from fourworld._audit.cli.display import terminal

@@ -1,15 +1,15 @@
-"""The attacks of `leakage`."""
+"""The findings of `leakage`."""
 
 from fourworld._audit.cli.display.terminal import say, table
 from fourworld._audit.findings.text import number_with_interval, percent
 from fourworld._audit.leakage.results import LeakageResult
-from fourworld._audit.leakage.summary import attack_table, summary_of
+from fourworld._audit.leakage.summary import summary_of
+from fourworld._audit.leakage.wording.extraction import extraction_table
 
-SHOWN_CLASSES = 10
+SHOWN_CLASSES, SHOWN_RECORDS = 10, 20
 
 
-def show_leakage(result: LeakageResult) -> None:
-    table(*attack_table(result))
+def _show_classes(result: LeakageResult) -> None:
     classes = [
         (
             one.name,
@@ -25,7 +25,20 @@ def show_leakage(result: LeakageResult) -> None:
         table(header, classes[:SHOWN_CLASSES])
     if len(classes) > SHOWN_CLASSES:
         say(f"These are the most exposed of {len(classes)} classes. The report has them all.")
+
+
+def show_leakage(result: LeakageResult) -> None:
     summary, warnings = summary_of(result), {warning.message for warning in result.warnings}
+    header, rows = summary.table
+    if result.erasure:
+        table(header, rows[:SHOWN_RECORDS])
+        if len(rows) > SHOWN_RECORDS:
+            say(f"These are the first of {len(rows):,} erased records. scores.csv has them all.")
+    else:
+        table(header, rows)
+        _show_classes(result)
+    if result.extraction:
+        table(*extraction_table(result.extraction))
     say(summary.headline)
     for caveat in summary.caveats:
         if caveat not in warnings:  # those are printed last

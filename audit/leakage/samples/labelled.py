@@ -3,10 +3,9 @@
 from itertools import chain
 from typing import Any
 
-from fourworld._audit.leakage.attacks import LABEL_ONLY, choose_attacks
+from fourworld._audit.leakage.attacks import LABEL_ONLY, without_probe
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Sample, counting
-from fourworld._audit.leakage.samples.weights import FORBIDDEN, LACKS_BASE, without_probe
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.labelled.base import LabelledModality
 from fourworld._audit.modalities.labelled.images import Images
@@ -16,22 +15,15 @@ from fourworld._families.labelled import Labelled
 from fourworld._shadows.observations import QuerySet
 
 
-def _impossible(given: Given, modality: LabelledModality[Any]) -> dict[str, str]:
-    if given.outputs_only:
-        return {"probe": FORBIDDEN}
-    if given.base is None:
-        return {"probe": LACKS_BASE}
-    if not modality.has_base_weights:
-        return {"probe": "reads the change from a base's weights, and this training began with random ones."}
-    return {}
-
-
 def from_files(given: Given, inputs: Inputs, kind: type[LabelledModality[Any]]) -> Sample:
     given.refuse("with a classifier", "corpus")
     if issubclass(kind, LabelledTexts):
         given.check_text_count()
     modality = kind(inputs)
-    scores = choose_attacks(inputs.task, given.scores, _impossible(given, modality))
+    lacking = {}
+    if given.base is not None and not modality.has_base_weights:
+        lacking["probe"] = "reads the change from a base's weights, and this training began with random ones."
+    scores = given.attacks(inputs.task, lacking)
     given.check_count((inputs.files[role], items) for role, items in modality.items.items())
     items, members, sampling = given.joined(modality.items, lambda item: item.example)
     examples = [item.example for item in items]

@@ -1,19 +1,21 @@
 """Texts and conversations, as a language model reads them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from fourworld._audit.leakage.attacks import choose_attacks
+from fourworld._audit.leakage.attacks import without_probe
+from fourworld._audit.leakage.extraction import continuation_of, spans_of
 from fourworld._audit.leakage.given import Given
-from fourworld._audit.leakage.samples.base import Direct, Sample, counting
-from fourworld._audit.leakage.samples.weights import FORBIDDEN, LACKS_BASE, without_probe
+from fourworld._audit.leakage.personal import personal_data, place_of
+from fourworld._audit.leakage.results import COMPLETION, FIELD
+from fourworld._audit.leakage.samples.base import Asking, Language, Sample, counting
 from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.pairing import obstacle_to_reading
 from fourworld._audit.modalities.text.texts import Texts
 from fourworld._audit.runs.exhibits import model_exhibit, records_exhibit
 from fourworld._audit.runs.frozen import Exhibit, Notice
-from fourworld._audit.scores.catalogue import LEARNED, NEED_BASE
+from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.scores.readers import Subject
 from fourworld._audit.tasks import task_named
 from fourworld._families.errors import InputError
@@ -25,13 +27,11 @@ from fourworld._shadows.design import digest
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, find_base
 from fourworld._shadows.models.tokenizer import Tokenizer
-from fourworld._shadows.observations import QuerySet, WeightQuery
+from fourworld._shadows.observations import QuerySet, Sampling, WeightQuery
 from fourworld._shadows.reading import first_passages
 from fourworld._shadows.recipe import Recipe
 
 DEFAULT_TOKENS = 512
-
-Asking = Callable[[QuerySet[Tokens]], Job | Direct]
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,7 @@ class _Reading:
 
 
 def _attacks(given: Given, task: str, lacking: Mapping[str, str]) -> list[str]:
-    impossible = {}
-    if given.outputs_only:
-        impossible["probe"] = FORBIDDEN
-    if given.base is None:
-        impossible |= dict.fromkeys(NEED_BASE, LACKS_BASE)
-    scores = choose_attacks(task, given.scores, impossible | dict(lacking))
+    scores = given.attacks(task, lacking)
     if given.corpus is not None and not (given.recipe and set(LEARNED) & set(scores)):
         raise InputError("--corpus is for shadow transfer, which needs a diffusion LM, --base, --recipe and xgboost.")
     return scores
@@ -107,6 +102,40 @@ def _tested_length(recipe: Recipe, source: ModelSource | None) -> int:
     return min(DEFAULT_TOKENS, (source and context_tokens(source)) or DEFAULT_TOKENS)
 
 
+def _with_extraction(sample: Sample, given: Given, records: Sequence[Record], reading: _Reading) -> Sample:
+    """Only a model's files give the likeliest tokens. Any other model's answers on the records serve instead."""
+    assert sample.language
+    personal = personal_data(records, given.personal_fields, given.phone_regions)
+    rows = [sample.language.rows.get(one.tokens) or Row.of(one.tokens) for one in sample.subjects]
+    spans = [tuple(spans_of(row, values, reading.tokenizer.decode)) for row, values in zip(rows, personal, strict=True)]
+    kinds = {span.kind for of_record in spans for span in of_record}
+    for name in given.personal_fields:
+        if FIELD + name not in kinds:
+            raise InputError(
+                f"--personal-field {name}: no record has such a field, with a value that stands in its text after the "
+                "first word. Check the name."
+            )
+    untested = sum(
+        len(values) > sum(span.kind != COMPLETION for span in of_record)
+        for values, of_record in zip(personal, spans, strict=True)
+    )
+    reason = "hold personal data that was not sought, since it opens the text or lies outside the part that is tested"
+    sample.notices += counting("personal-data-untested", untested, reason)
+
+    # The hash of a phone number or a name could be undone by trying them all.
+    telling = [place for place, values in enumerate(personal) if any(place_of(v, sample.ids[place]) for v in values)]
+    if telling and not given.show_text:
+        numbers = {id(one): number for side in reading.records.values() for number, one in enumerate(side, start=1)}
+        for place in telling:
+            sample.ids[place] = f"record no. {numbers[id(records[place])]}"
+        reason = "have personal data as their id, so each one's number in its file stands for it"
+        sample.notices += counting("ids-numbered", len(telling), reason)
+
+    asked = tuple(continuation_of(span, row) for row, of_record in zip(rows, spans, strict=True) for span in of_record)
+    continued = Job(reading.model, QuerySet(asked, sampling=Sampling())) if reading.model and asked else None
+    return replace(sample, spans=spans, continued=continued)
+
+
 def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:
     from fourworld._shadows.models.loading import check_fits
 
@@ -142,19 +171,25 @@ def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, 
     if reading.base and "probe" in scores:
         of_model = replace(of_model, weights=_weight_query(asked.within(rows).rows, reading.base))
     too_long = f"are longer than {length} tokens, and are cut there. A recipe's max_tokens sets that"
-    return Sample(
+    sample = Sample(
         task=inputs.task,
         scores=scores,
         ids=[record.id for record in compress(records, is_kept)],
         members=list(compress(members, is_kept)),
         subjects=[
-            Subject(text=text, query=asked.index[passage], lowercase=of_model.index[lowered[n]] if lowered else None)
+            Subject(
+                text=text,
+                tokens=passage,
+                query=asked.index[passage],
+                lowercase=of_model.index[lowered[n]] if lowered else None,
+            )
             for n, (text, passage) in enumerate(zip(texts, passages, strict=True))
         ],
         families=mine_tokens(passages),
         appearance=texts,
         model=asking(of_model),
         base=Job(reading.base, replace(asked, moments=False).within(rows)) if reading.base else None,
+        language=Language(tokenizer, read.rows, reading.model or reading.base, asked, asking),
         exhibits=reading.exhibits,
         notices=[
             *reading.notices,
@@ -163,3 +198,6 @@ def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, 
             *counting("records-too-short", is_kept.count(False), "have under two tokens, and are left out"),
         ],
     )
+    if inputs.task != "causal_lm":
+        return sample
+    return _with_extraction(sample, given, list(compress(records, is_kept)), reading)

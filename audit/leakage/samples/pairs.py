@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY, choose_attacks
+from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.leakage.samples.features import Array, Features, Strings, features_of
@@ -115,7 +115,7 @@ def from_pairs(given: Given) -> Sample:
     classes = _classes(model, _logits(model, inside.take([0, len(inside) - 1])).shape[1])
     impossible = {} if inside.CAN_BE_CHANGED else {LABEL_ONLY: "cannot change a sparse matrix. Give a dense one."}
     costly = [LABEL_ONLY] if len(classes) > MAX_CLASSES_WITH_VIEWS or not hasattr(model, "predict_proba") else []
-    scores = choose_attacks(ANY_CLASSIFIER, given.scores, impossible, costly)
+    scores = given.attacks(ANY_CLASSIFIER, impossible, costly)
 
     ids, drawn, numbers, exhibits = [], [], [], []
     tested_places, sampling = given.drawn([len(inside), len(outside)], [inside.contents(), outside.contents()])

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 from scipy.stats import binom
 
-from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY, choose_attacks
+from fourworld._audit.leakage.attacks import ANY_CLASSIFIER, LABEL_ONLY
 from fourworld._audit.leakage.given import Given
 from fourworld._audit.leakage.samples.base import Direct, Sample
 from fourworld._audit.leakage.samples.features import families_of_copies, one_hot
@@ -173,7 +173,7 @@ def _share_records(members: Sequence[_Prediction], others: Sequence[_Prediction]
 def from_tables(given: Given) -> Sample:
     given.refuse("without --model", "base", "tokenizer", "corpus", "recipe")
     impossible = {LABEL_ONLY: "asks the model about changed records. Give the model, or take `correctness`."}
-    scores, files = choose_attacks(ANY_CLASSIFIER, given.scores, impossible), given.files
+    scores, files = given.attacks(ANY_CLASSIFIER, impossible), given.files
     given.check_count((file, _predictions(file, given.fields)) for file in files.values())
     by_role = {role: list(_predictions(file, given.fields)) for role, file in files.items()}
     classes = _classes([*by_role["members"], *by_role["nonmembers"]])

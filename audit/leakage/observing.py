@@ -1,0 +1,82 @@
+"""Asking one model about the records, and about whatever the user's own scores want to know."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from fourworld._audit.leakage.attacks import catalogue_of
+from fourworld._audit.leakage.samples.base import Direct, Sample
+from fourworld._audit.modalities.labelled.class_order import in_label_order
+from fourworld._audit.observers.questions import Access, Queries, asking, checked_scores
+from fourworld._audit.runs.frozen import Exhibit, Notice
+from fourworld._audit.runs.runner import Runner
+from fourworld._shadows.jobs import Job
+from fourworld._shadows.observations import Arrays
+from fourworld._shadows.parts import run_in_parts
+
+
+def _answers(model: Job | Direct, runner: Runner) -> Arrays:
+    if isinstance(model, Direct):
+        return model.ask(runner)[0]
+    run_in_parts([model], runner.executor, runner.store, runner.progress)
+    return runner.store.observation(model.key)
+
+
+def _access(sample: Sample, runner: Runner) -> Access | None:
+    if not (language := sample.language):
+        return None
+
+    def observe(queries: Queries) -> list[tuple[Arrays, Arrays | None]]:
+        return [
+            (
+                _answers(language.asking(replace(language.asked, queries=asked)), runner),
+                _answers(asking(sample.base, asked), runner) if sample.base else None,
+            )
+            for asked in queries.values()
+        ]
+
+    return Access(language.tokenizer, language.rows, language.source, observe)
+
+
+@dataclass(frozen=True)
+class Observed:
+    sample: Sample
+    key: str  # of the model's answers
+    answers: dict[str, Arrays]  # by key, the model's first
+    exhibits: list[Exhibit]  # likewise
+    notices: list[Notice]
+
+    @classmethod
+    def of(cls, sample: Sample, runner: Runner, further: Sequence[Job] = ()) -> Self:
+        store, exhibits = runner.store, list(sample.exhibits)
+        if isinstance(sample.model, Direct):
+            answers, exhibit = sample.model.ask(runner)
+            key = exhibit.sha256
+            store.put_observation(key, answers)
+            exhibits.insert(0, exhibit)
+        else:
+            key = sample.model.key
+        work = [*sample.jobs, *further]
+        run_in_parts(work, runner.executor, store, runner.progress)
+        key, of_order = in_label_order(key, sample.folder_columns, sample.labelled_sides(), store)
+        keys = [key, *(job.key for job in work if job is not sample.model)]
+        return cls(sample, key, {one: store.observation(one) for one in keys}, exhibits, [*sample.notices, *of_order])
+
+    @property
+    def of_base(self) -> Arrays | None:
+        return self.answers[self.sample.base.key] if self.sample.base else None
+
+    def manifest_fields(self, own_scores: Mapping[str, Any], runner: Runner) -> dict[str, Any]:
+        """Those that are of one model. `runner` stores the answers to the scores' own questions."""
+        sample, own_values = self.sample, {}
+        if own_scores:
+            reader = catalogue_of(sample.task).reader(sample.subjects, [self.answers[self.key]], self.of_base)
+            own_values = checked_scores(own_scores, reader, _access(sample, runner))
+        sampling = sample.continued.query_set.sampling if sample.continued else None
+        return {
+            "model": self.key,
+            "continued": sample.continued.key if sample.continued else None,
+            "top_k": sampling.top_k if sampling else None,
+            "scores": tuple(sample.scores),
+            "own_scores": {name: tuple(values[0].tolist()) for name, values in own_values.items()},
+        }

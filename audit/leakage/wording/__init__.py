@@ -1,0 +1,1 @@
+"""What a measurement of leakage says, in sentences for a reader with no statistics."""
