@@ -27,14 +27,14 @@ from fourworld._shadows.recipe import Recipe
 RECIPE = Recipe(epochs=1.0, learning_rate=5e-5, batch_size=8, max_tokens=64)  # the Trainer's defaults, for one epoch
 SIZES = {"erased": 200, "kept": 800, "nonmembers": 500}
 ASCENT_RATE = 2e-6
-MODELS = ("retrained", "left alone", "gradient ascent")
+MODELS = ("retrained", "left alone", "short ascent", "long ascent")
 ACCESS = {"base and weights": ("ratio", "probe"), "base, outputs only": ("ratio",), "no base": ("loss",)}
 
 
 @torch.no_grad()
 def _loss(model: Any, records: Sequence[Tokens]) -> float:
-    batch = torch.tensor(records)
-    return float(model(batch, labels=batch).loss)
+    batches = torch.tensor(records).split(RECIPE.batch_size)
+    return float(np.mean([model(batch, labels=batch).loss for batch in batches]))
 
 
 def _ascend(model: Any, optimizer: torch.optim.Optimizer, records: Sequence[Tokens]) -> None:
@@ -60,11 +60,16 @@ def _train(base: str, reference: Path, folder: Path, seed: int) -> None:
     save(train_stock(base, tokenizer.pretrained, tokens["kept"], RECIPE, seed + 1), "retrained")
     model = train_stock(base, tokenizer.pretrained, tokens["kept"] + tokens["erased"], RECIPE, seed).eval()
     save(model, "left alone")
-    # An owner who unlearns with care stops when the erased records' loss is that of records never trained on.
-    optimizer = torch.optim.Adam(model.parameters(), ASCENT_RATE)
-    while _loss(model, tokens["erased"]) < _loss(model, tokens["nonmembers"][: SIZES["erased"]]):
+    # An owner who unlearns with care stops when the erased records' loss is that of records never trained on. Ascent
+    # raises the loss on those too, so there are two such stops: at their loss as it was, and as it is.
+    optimizer, unseen = torch.optim.Adam(model.parameters(), ASCENT_RATE), tokens["nonmembers"][: SIZES["erased"]]
+    unseen_at_first = _loss(model, unseen)
+    while _loss(model, tokens["erased"]) < unseen_at_first:
         _ascend(model, optimizer, tokens["erased"])
-    save(model, "gradient ascent")
+    save(model, "short ascent")
+    while _loss(model, tokens["erased"]) < _loss(model, unseen):
+        _ascend(model, optimizer, tokens["erased"])
+    save(model, "long ascent")
 
 
 def _gates(out: Path, scores: Sequence[str], size: int) -> Counter[str]:
@@ -76,7 +81,7 @@ def _gates(out: Path, scores: Sequence[str], size: int) -> Counter[str]:
     for chosen in np.arange(SIZES["erased"]).reshape(-1, size).tolist():
         places = [*chosen, *range(SIZES["erased"], len(manifest.rows))]
         now, before = ({name: of_model[name][places] for name in scores} for of_model in of_models)
-        erasure = erasure_of([manifest.rows[place] for place in places], now, before, manifest.alpha or 0)
+        erasure = erasure_of([manifest.rows[place] for place in places], now, before, manifest.erasure_alpha or 0)
         gates[erasure_gate(erasure, None, sides_differ=False)] += 1
     return gates
 
@@ -113,7 +118,7 @@ def main() -> None:
     base, rows = str(arguments.laid_out / "base"), []
     for seed in arguments.seeds:
         folder = arguments.out / str(seed)
-        if not (folder / "gradient ascent").exists():
+        if not (folder / MODELS[-1]).exists():
             _train(base, arguments.laid_out / "reference.jsonl", folder, seed)
         rows += _results(base, folder)
         write_text(arguments.out / "erasure.csv", csv_text(rows))

@@ -60,7 +60,7 @@ def test_a_dry_run_counts_the_probe(given, tmp_path):
     [
         ({"base": None}, "Give --base"),
         ({"outputs_only": True}, "--outputs-only forbids"),
-        ({"recipe": {"max_tokens": 24, "from_scratch": True}}, "from_scratch"),
+        ({"recipe": {"max_tokens": 24, "from_scratch": True}}, "began with random ones"),
     ],
 )
 def test_a_probe_that_cannot_be_given_is_refused(given, changes, said, tmp_path):
