@@ -83,7 +83,8 @@ class Answered:
 
     @classmethod
     def of(cls, folders: Sequence[MarksFolder], pages_each: int) -> Self:
-        sites, pages, coins = [], [], []
+        sites: list[Site] = []
+        pages, coins = [], []
         for folder in folders:
             marks = folder.marks()
             for text in texts_of(marks.batches):

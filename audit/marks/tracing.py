@@ -29,8 +29,8 @@ from fourworld._shadows.models.source import Trust
 UNSEALED = Notice(
     kind="commitment-unsealed",
     message="The first commitment to a copy that was found can be checked only with the keys of all the copies that it "
-    "covers, so the folder holds them. Run `fourworld mark` again, and publish the commitment that it adds. For a "
-    "model made after that, --disclose NAME hands over one key alone.",
+    "covers, so the folder holds them. `fourworld mark` now adds commitments that need no other key. For a model that "
+    "was made after you published such a one, --disclose NAME hands over one key alone.",
 )
 
 

@@ -15,11 +15,11 @@ SET_APART_TAGS = (
 _SET_APART_TAG = regex.compile(r"<(?P<closes>/?)\L<tags>(?![\w-])", regex.IGNORECASE, tags=SET_APART_TAGS)
 FRONT_MATTER = regex.compile(r"\A\s*(---|\+\+\+)[ \t\r]*\n.*?^(?:\1|\.\.\.)[ \t\r]*$", regex.DOTALL | regex.MULTILINE)
 _LINE_END = regex.compile(r"\r\n?|\n")
-# What a site's generator reads: Liquid's and Hugo's blocks of code or quotation, their other tags, links and formulas.
+# What a site's generator reads: Liquid's and Hugo's blocks of code or quotation, other tags, links and formulas.
 _TEMPLATE = regex.compile(
     r"""
       \{(?:%-?|\{[<%]) \s* (highlight|raw|\w*code\w*|\w*quote) \b .{0,20000}? \{(?:%-?|\{[<%]) \s* (?:end|/) \s* \1
-    | \{\{ .{0,2000}? \}\} | \{% .{0,2000}? %\} | \[\[ .{0,2000}? \]\] | \$\$ .{0,2000}? \$\$
+    | \{\{ .{0,2000}? \}\} | \{% .{0,2000}? %\} | \[\[ .{0,2000}? \]\] | \$\$ .{0,2000}? \$\$ | <\? .{0,2000}? \?>
     """,
     regex.DOTALL | regex.VERBOSE,
 )

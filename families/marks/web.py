@@ -94,7 +94,7 @@ def _read_blocks(state: StateCore) -> None:
             start, stop = starts[token.map[0]], starts[token.map[1]]
             places = list(_places(token.content, source, max(start, min(position, stop)), stop))
             position = stop if NOWHERE in places else min(places[-1], stop)  # the cells of a row share a line
-            token.children = state.md.inline.parse(token.content, state.md, state.env | {"places": places}, [])
+            token.children = state.md.inline.parse(token.content, state.md, {**state.env, "places": places}, [])
 
 
 def _read_words(state: StateInline, silent: bool) -> bool:
