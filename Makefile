@@ -18,7 +18,7 @@ QUICK_TESTS := $(addprefix tests/families/test_,chat.py folders.py images.py min
 	-k 'not meta_classifier and not a_newer_format'
 STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 
-.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-defaults trial-distilgpt2 trial-works trial-smollm2 reader-trial leakage-trial classifier-trial image-trial $(STUDIES)
+.PHONY: install demo test test-quick test-lowest lint bench recall search-trial marks-trial trial trial-defaults trial-distilgpt2 trial-works trial-smollm2 reader-trial extract-trial leakage-trial classifier-trial image-trial $(STUDIES)
 
 install: $(READY)
 
@@ -86,6 +86,9 @@ reader-trial: $(READY)
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2 --lora --size 2000 \
 		--outsiders 240 --controls 199 --corpus-records 1000 --conditions exposure
+
+extract-trial: $(READY)
+	$(BIN)/python -m experiments.extract_trial $(REUTERS) --out $(RUNS)/extract-trial
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)

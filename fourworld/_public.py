@@ -3,9 +3,11 @@
 from fourworld._audit.api.corpora import dedup, mine
 from fourworld._audit.api.reported import (
     audit,
+    extract,
     leakage,
     mark,
     plan_audit,
+    plan_extract,
     plan_leakage,
     plan_study,
     plan_trace,
@@ -17,6 +19,7 @@ from fourworld._audit.api.scores import scores
 from fourworld._audit.api.stored import report
 from fourworld._audit.api.verified import NotConfirmed, Verification, verify
 from fourworld._audit.claims.exchange import observe
+from fourworld._audit.extract.results import ExtractResult
 from fourworld._audit.findings.results import AuditResult, ClaimResult
 from fourworld._audit.findings.verdict import Verdict
 from fourworld._audit.leakage.results import LeakageResult
@@ -35,6 +38,7 @@ __all__ = [
     "Answer",
     "AuditResult",
     "ClaimResult",
+    "ExtractResult",
     "InputError",
     "LeakageResult",
     "MarkResult",
@@ -50,12 +54,14 @@ __all__ = [
     "Verification",
     "audit",
     "dedup",
+    "extract",
     "leakage",
     "mark",
     "mine",
     "network",
     "observe",
     "plan_audit",
+    "plan_extract",
     "plan_leakage",
     "plan_study",
     "plan_trace",

@@ -21,6 +21,9 @@ SHADOWS_SHARE = 1 / 8  # of the reference, since each shadow pays for a solve
 CLASSIFIER_REFERENCE_TOKENS = 16_000
 ADAPTER = "adapter"
 WEIGHT_FORMS = (ADAPTER, "float32", "bfloat16", "float16")  # in which a fine-tune may have been saved
+# Extraction, after Cooper et al. (2025, arXiv:2505.12546)
+HALF_WINDOW = 50  # tokens of a prompt, and of the continuation that must follow it
+EXTRACTABLE = 0.001  # the least probability at which that continuation counts
 _NOT_PER_TOKEN = ("offsets", "form", *READINGS)
 
 
@@ -136,7 +139,9 @@ class Continued:
 
     offsets: NDArray[np.int64]  # (queries + 1,): where each query begins
     log_probs: NDArray[np.float32]  # that sampling draws the token, after the true ones; -inf outside the top k
-    written: NDArray[np.int32] | None = None  # the model's own tokens; it does not stop at an end-of-text token
+    written: NDArray[np.int32] | None = (
+        None  # the model's own tokens, even after an end-of-text; -1 where a server stopped
+    )
 
     def probabilities(self) -> NDArray[np.float64]:
         """(queries,): that one try gives the whole continuation (Cooper et al. 2025, arXiv:2505.12546)."""
@@ -144,7 +149,8 @@ class Continued:
 
     def written_after(self, query: int) -> Tokens:
         assert self.written is not None
-        return tuple(self.written[self.offsets[query] : self.offsets[query + 1]].tolist())
+        tokens = self.written[self.offsets[query] : self.offsets[query + 1]]
+        return tuple(tokens[tokens >= 0].tolist())
 
     def arrays(self) -> Arrays:
         return {name: values for name, values in vars(self).items() if values is not None}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from fourworld._audit.api.marks import mark_with_page
-from fourworld._audit.api.workflows import AUDIT, LEAKAGE, SEARCH, STUDY, TRACE, Options, R, Request, Workflow
+from fourworld._audit.api.workflows import AUDIT, EXTRACT, LEAKAGE, SEARCH, STUDY, TRACE, Options, R, Request, Workflow
 from fourworld._audit.marks import marking
 from fourworld._audit.marks.request import MarkRequest
 from fourworld._audit.runs.preview import Preview
@@ -41,5 +41,6 @@ audit, plan_audit = _running(AUDIT), _planning(AUDIT)
 study, plan_study = _running(STUDY), _planning(STUDY)
 leakage, plan_leakage = _running(LEAKAGE), _planning(LEAKAGE)
 trace, plan_trace = _running(TRACE), _planning(TRACE)
+extract, plan_extract = _running(EXTRACT), _planning(EXTRACT)
 search = _running(SEARCH)
 mark = _by_keywords(MarkRequest, mark_with_page, like=marking.mark)

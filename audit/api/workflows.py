@@ -9,6 +9,11 @@ from fourworld._audit.claims.analysis import analyse as analyse_audit
 from fourworld._audit.claims.analysis import read_manifest
 from fourworld._audit.claims.request import AuditRequest
 from fourworld._audit.claims.workflow import audit, plan_audit
+from fourworld._audit.extract.analysis import analyse as analyse_extraction
+from fourworld._audit.extract.manifest import ExtractManifest
+from fourworld._audit.extract.request import ExtractRequest
+from fourworld._audit.extract.results import ExtractResult
+from fourworld._audit.extract.workflow import extract, plan_extract
 from fourworld._audit.findings.results import AuditResult
 from fourworld._audit.leakage.analysis import analyse as analyse_leakage
 from fourworld._audit.leakage.manifest import LeakageManifest
@@ -21,6 +26,7 @@ from fourworld._audit.marks.request import TraceRequest
 from fourworld._audit.marks.results import TraceResult
 from fourworld._audit.marks.tracing import plan_trace, trace
 from fourworld._audit.report.audit_files import audit_files
+from fourworld._audit.report.extract_files import extract_files
 from fourworld._audit.report.leakage_files import leakage_files
 from fourworld._audit.report.search_files import search_files
 from fourworld._audit.report.study_files import study_files
@@ -40,12 +46,13 @@ from fourworld._audit.study.request import StudyRequest
 from fourworld._audit.study.results import StudyResult
 from fourworld._audit.study.workflow import plan_study, study
 from fourworld._audit.verification.audits import check_audit
+from fourworld._audit.verification.extractions import check_extraction
 from fourworld._audit.verification.leakages import check_leakage
 from fourworld._audit.verification.searches import check_search
 from fourworld._audit.verification.studies import check_study
 from fourworld._audit.verification.traces import check_trace
 
-Result = AuditResult | StudyResult | LeakageResult | SearchResult | TraceResult
+Result = AuditResult | StudyResult | LeakageResult | SearchResult | TraceResult | ExtractResult
 
 
 class _WithOut(Protocol):
@@ -141,5 +148,17 @@ TRACE = Workflow(
     page=trace_files,
     changeable=("alpha",),
 )
-_ALL: tuple[Workflow[Any, Any, Any], ...] = (AUDIT, STUDY, LEAKAGE, SEARCH, TRACE)
+EXTRACT = Workflow(
+    name="extract",
+    request=ExtractRequest,
+    plan=plan_extract,
+    run=extract,
+    read=lambda folder: folder.read(ExtractManifest),
+    check=check_extraction,
+    analyse=analyse_extraction,
+    result=ExtractResult,
+    page=extract_files,
+    changeable=("alpha",),
+)
+_ALL: tuple[Workflow[Any, Any, Any], ...] = (AUDIT, STUDY, LEAKAGE, SEARCH, TRACE, EXTRACT)
 WORKFLOWS = {workflow.name: workflow for workflow in _ALL}

@@ -19,6 +19,7 @@ WRITTEN = {  # by the command that writes them
     "leakage": (*_OF_EVERY_RUN, "scores.csv", "figures/roc.svg", "figures/roc.pdf"),
     "search": (*_OF_EVERY_RUN, "matches.csv", "passages.csv"),
     "trace": (*_OF_EVERY_RUN, "copies.csv"),
+    "extract": (*_OF_EVERY_RUN, "claims.csv"),
 }
 SECRET_KEY, MARKS = "secret.key", "marks.json"  # in the folder that `mark` writes
 _OPENING = re.compile(rb'\{\s*"format":\s*\d+,\s*"kind":\s*"([a-z-]+)"')

@@ -33,9 +33,17 @@ FINDINGS = {
         *(f"claims/*/matches/*/passages/*/{name}" for name in ("claim_text", "record_text")),
     ),
     "trace": ("copies", "commitment"),
+    "extract": ("claims", "controls"),
 }
 # The list of a report that no release may shorten.
-SUBJECTS = {"audit": "claims", "study": "findings", "leakage": "records", "search": "claims", "trace": "copies"}
+SUBJECTS = {
+    "audit": "claims",
+    "study": "findings",
+    "leakage": "records",
+    "search": "claims",
+    "trace": "copies",
+    "extract": "claims",
+}
 
 NAMED_RECORDS = 5  # of a report on leakage, which may have 100,000
 

@@ -18,6 +18,7 @@ PARTS = (
     "leakage",
     "mining",
     "search",
+    "extract",
     "image_mining",
     "analysis",
     "planning",

@@ -4,22 +4,22 @@ from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from functools import cached_property, partial
 from itertools import count
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fourworld._families.chunks import chunks
 from fourworld._families.errors import InputError
-from fourworld._families.rows import Row
+from fourworld._families.rows import CONTEXT, Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.code_hash import code_sha256
 from fourworld._shadows.design import digest
 from fourworld._shadows.endpoint.connection import Connection, Rejected
-from fourworld._shadows.endpoint.echo import LISTED, SERVERS, TEST_PROMPTS, Echo, check_places
+from fourworld._shadows.endpoint.echo import LISTED, SERVERS, TEST_PROMPTS, Echo, check_places, written_text
 from fourworld._shadows.endpoint.spelling import Misread, Speller
 from fourworld._shadows.models.tokenizer import Tokenizer
-from fourworld._shadows.observations import Arrays, Observation, QuerySet
+from fourworld._shadows.observations import Arrays, Continuation, Continued, Observation, QuerySet, Sampling
 
 SAME_MODEL = 1e-3  # nats a token on the test prompts, beyond which kept replies count as another model's
 PART_REQUESTS = 50  # so that a log gets no line for each request
@@ -142,10 +142,35 @@ class Endpoint:
             )
         return arrays
 
-    def observe(self, asked: QuerySet[Tokens], tokenizer: Tokenizer) -> Observation:
+    def _with_writing(self, row: Row, form: Form, speller: Speller, sampling: Sampling) -> Arrays:
+        """The API gives text, so the tokens are those of that text after the prompt."""
+        prompt, length = row.tokens[: row.text_places[1]], len(row.text) - 1
+        body = {"model": self._model, "prompt": _prompt(prompt, form, speller), "max_tokens": length, "top_p": 1}
+        body |= {"temperature": 0 if sampling.top_k == 1 else 1, "seed": sampling.seed}
+        text = written_text(self._connection.ask("completions", body), self.name)
+        tokens = speller.tokens_after(prompt, text)[:length]
+        written = np.pad(np.array(tokens, np.int32), (0, length - len(tokens)), constant_values=-1)
+        return self._of_row(row, form, speller) | {"written": written}
+
+    def _continued(self, queries: Sequence[Continuation], sampling: Sampling, tokenizer: Tokenizer) -> Continued:
+        assert sampling.top_k in (None, 1), "a server lists too few rivals of a token to tell the top k"
+        rows = [Row.of(prompt[:-1], CONTEXT) + Row.of(prompt[-1:] + tokens) for prompt, tokens in queries]
+        arrays = self._of_rows(rows, tokenizer, None if sampling.seed is None else sampling)
+        log_probs = arrays["log_probs"]
+        if sampling.top_k == 1:
+            log_probs = np.where(log_probs >= arrays["rival_log_probs"], 0, -np.inf).astype(np.float32)
+        return Continued(arrays["offsets"], log_probs, arrays.get("written"))
+
+    def observe(self, asked: QuerySet[Any], tokenizer: Tokenizer) -> Observation | Continued:
         """As of a checkpoint, but only its outputs and no moments. The server must read as `tokenizer` does."""
-        speller, special_tokens = Speller(tokenizer), tokenizer.special_tokens
+        if asked.sampling:
+            return self._continued(asked.queries, asked.sampling, tokenizer)
         rows = [row[: row.text_places[-1] + 1] for row in asked.rows]  # what follows a text does not bear on it
+        return Observation(**self._of_rows(rows, tokenizer))
+
+    def _of_rows(self, rows: Sequence[Row], tokenizer: Tokenizer, writing: Sampling | None = None) -> Arrays:
+        speller, special_tokens = Speller(tokenizer), tokenizer.special_tokens
+        ask = partial(self._with_writing, sampling=writing) if writing else self._of_row
         starts = [row.tokens[:1] if row.tokens[0] in special_tokens else () for row in rows]
         agreed = {start: self._agree(start, speller) for start in sorted(set(starts))}
         requests = []
@@ -153,10 +178,10 @@ class Endpoint:
             form, identity = agreed[start]
             if form is not Form.IDS:
                 self._check_text_keeps(row.tokens, speller, number)
-            requests.append((digest(identity, row.tokens, row.roles), partial(self._of_row, row, form, speller)))
+            requests.append((digest(identity, row.tokens, row.roles, writing), partial(ask, row, form, speller)))
         answers = self._each(requests)
         arrays = {name: np.concatenate([answer[name] for answer in answers]) for name in answers[0]}
-        return Observation(offsets=np.cumsum([0] + [len(query) - 1 for query in asked.queries]), **arrays)
+        return {"offsets": np.cumsum([0] + [len(row.text) - 1 for row in rows])} | arrays
 
     def _of_text(self, text: str, echo: Echo | None = None) -> Arrays:
         log_probs = (echo or self._echo(text)).of_text(text)

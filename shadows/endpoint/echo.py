@@ -44,6 +44,13 @@ class _Completion(BaseModel):
     usage: _Usage
 
 
+def written_text(reply: Any, server: str) -> str:
+    match reply:
+        case {"choices": [{"text": str(text)}]}:
+            return text
+    raise InputError(f"{server}: answered a prompt with no text. {SERVERS}")
+
+
 @dataclass(frozen=True)
 class Echo:
     """Each list has an entry for each token that the server listed: the prompt's, then any that it generated."""

@@ -25,6 +25,12 @@ class Speller:
         """With its special tokens."""
         return self.tokenizer.pretrained.decode(list(tokens), clean_up_tokenization_spaces=False)
 
+    def tokens_after(self, prompt: Tokens, text: str) -> Tokens:
+        """Of a text that goes on from the prompt. Read alone, SentencePiece would give it a space."""
+        before = self.text(prompt)
+        head, whole, alone = self.tokenizer.unframed()([before, before + text, text])
+        return whole[len(head) :] if whole[: len(head)] == head else alone
+
     @cached_property
     def _spellings(self) -> dict[int, str]:
         """Each token after a letter, since at the start of a text SentencePiece drops a space."""

@@ -50,6 +50,8 @@ class Handler(BaseHTTPRequestHandler):
             return self._answer(*fault)
         if not (server.takes_ids or isinstance(body["prompt"], str)):
             return self._answer(500, {"error": "the prompt must be a string"})
+        if not body.get("echo"):
+            return self._answer(200, {"choices": [{"text": server.written(body)}]})
         reply = server.completion(body["prompt"], body["logprobs"])
         if len(server.prompts) >= server.spoils_from:
             server.spoil(reply, reply["choices"][0]["logprobs"])
@@ -70,6 +72,13 @@ class Server(HTTPServer):
         self.address, self.prompts, self.keys = f"http://127.0.0.1:{self.server_port}/v1", [], set()
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder)
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def written(self, body):
+        torch.manual_seed(body["seed"])
+        options = {"max_new_tokens": body["max_tokens"], "do_sample": body["temperature"] > 0}
+        return self.tokenizer.decode(
+            self.model.generate(torch.tensor([body["prompt"]]), **options)[0, len(body["prompt"]) :]
+        )
 
     @torch.no_grad()
     def completion(self, prompt, listed):

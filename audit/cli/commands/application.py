@@ -18,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Folder = Annotated[Path, typer.Argument(help="The --out folder of an audit, a study, a search, a trace or `leakage`.")]
+Folder = Annotated[Path, typer.Argument(help="The --out folder of a run that wrote a report.")]
 DryRun = Annotated[bool, Option("Print the plan and its hash, with its time from a short trial.")]
 
 Command = Callable[..., None]

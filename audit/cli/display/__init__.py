@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from fourworld._audit.api.verified import Verification
 from fourworld._audit.api.workflows import Result
 from fourworld._audit.cli.display.audit import show_audit
+from fourworld._audit.cli.display.extract import show_extraction
 from fourworld._audit.cli.display.leakage import show_leakage
 from fourworld._audit.cli.display.marks import show_trace
 from fourworld._audit.cli.display.search import show_search
@@ -24,6 +25,7 @@ _SHOW: dict[str, Callable[[Any], None]] = {  # by the result's kind
     "leakage": show_leakage,
     "search": show_search,
     "trace": show_trace,
+    "extract": show_extraction,
 }
 
 

@@ -1,0 +1,1 @@
+"""What a model will recite of some works, and whose wording it follows."""
