@@ -54,7 +54,7 @@ class _Extraction:
         if observer is None:
             raise InputError(f"--model is empty. {A_MODEL}")
         if not (observer.checkpoint or request.base):
-            raise InputError("A server is sent tokens. Give as --base a model that has its tokenizer.")
+            raise InputError("A server is sent tokens, and its tokenizer is not known. Give its base as --base.")
         self._request, self._observer, files = request, observer, _files(request)
         base = path_name(request.base, "base", "Give a folder or a hub name.") if request.base else None
         fields = Fields(request.text_field, request.id_field, encoding=request.encoding)
@@ -68,8 +68,8 @@ class _Extraction:
         pairs = self._cast()
         if not self._claim_forms:
             raise InputError(
-                f"{files['claims']}: no claim has over {HALF_WINDOW} tokens that fit the model's context, which a test of "
-                "recitation needs. Claim longer texts, or use `fourworld audit`."
+                f"{files['claims']}: no claim has over {HALF_WINDOW} tokens that fit the model's context, which "
+                "a test of recitation needs. Claim longer texts, or use `fourworld audit`."
             )
         for source in self._sources:
             check_reads(source, [(max(form.opening + form.tokens),) for form in self.forms])
@@ -166,8 +166,8 @@ def plan_extract(request: ExtractRequest) -> Preview:
     run = _Extraction(request)
     screened, windows = sum(len(form.tiles) for form in run.forms), sum(len(form.starts) for form in run.forms)
     note = (
-        f"The texts have {windows:,} windows of {2 * HALF_WINDOW} tokens. The model reads {screened:,} of them, and then "
-        "more where it comes close to reciting. A server gets one request for each."
+        f"The texts have {windows:,} windows of {2 * HALF_WINDOW} tokens. The model reads {screened:,} of them, "
+        "and then more where it comes close to reciting. A server gets one request for each."
     )
     return Preview(shadows=0, notes=(note,), plan_sha256=ExtractManifest.hash_of_plan(**run.planned))
 

@@ -12,6 +12,15 @@ WORDINGS = {
     "both": "both versions'",
     "undecided": "not decided",
 }
+CAUTIONS = {  # by the kind of warning
+    "base-mismatch": "The model that is named as the base is probably not the one from which this was made.",
+    "model-served": "The answers came from a server, and nothing here shows which model it ran.",
+    "claims-extracted": "The texts were taken from formatted documents, and may differ from what a model read.",
+}
+
+
+def cautions(result: ExtractResult) -> list[str]:
+    return [CAUTIONS[warning.kind] for warning in result.warnings if warning.kind in CAUTIONS]
 
 
 def share(fraction: float | None) -> str:
