@@ -21,6 +21,7 @@ def _adapter(lora: Lora) -> Any:
         lora_alpha=lora.alpha,
         lora_dropout=lora.dropout,
         target_modules=lora.targets,
+        init_lora_weights=lora.init_lora_weights,
         task_type="CAUSAL_LM",
     )
 

@@ -16,7 +16,8 @@ from fourworld._shadows.models.source import ADAPTER_WEIGHTS, ModelSource
 from fourworld._shadows.observations import QuerySet
 from fourworld._shadows.parts import tokens_of
 from fourworld._shadows.reader.gradients import BATCH_TOKENS
-from fourworld._shadows.reader.sizing import WHITENING_TOKENS, Shapes, Size, shapes_of
+from fourworld._shadows.reader.layers import is_experts, linear_layers, shape_of
+from fourworld._shadows.reader.sizing import WHITENING_TOKENS, Shapes, Size
 from fourworld._shadows.reader.writing import BATCH_ROWS
 from fourworld._shadows.recipe import Recipe
 
@@ -90,7 +91,8 @@ class Footprint:
 
     @cached_property
     def _layers(self) -> list[tuple[int, int]]:
-        return [*shapes_of(skeleton(self.base)).values(), *self._experts]
+        layers = linear_layers(skeleton(self.base)).values()
+        return [*(shape_of(layer) for layer in layers if not is_experts(layer)), *self._experts]
 
     @cached_property
     def forward_operations(self) -> int:

@@ -24,7 +24,8 @@ WEIGHT_FORMS = (ADAPTER, "float32", "bfloat16", "float16")  # in which a fine-tu
 # Extraction, after Cooper et al. (2025, arXiv:2505.12546)
 HALF_WINDOW = 50  # tokens of a prompt, and of the continuation that must follow it
 EXTRACTABLE = 0.001  # the least probability at which that continuation counts
-_NOT_PER_TOKEN = ("offsets", "form", *READINGS)
+OF_WEIGHTS = ("form", "unread")  # they describe the model, and no query
+_NOT_PER_TOKEN = ("offsets", *OF_WEIGHTS, *READINGS)
 
 
 @dataclass(frozen=True)
@@ -168,6 +169,7 @@ class Observation:
     sigma: NDArray[np.float32] | None = None
     reading: NDArray[np.float32] | None = None  # of the weights; higher is more like a trained token
     form: NDArray[np.int64] | None = None  # (1,): the place in `WEIGHT_FORMS` of the weights that were read
+    unread: NDArray[np.float32] | None = None  # (1,): the share of a checkpoint's changed weights that cannot be read
     # A diffusion LM's readings have a row for each query.
     elbo: NDArray[np.float64] | None = None  # the mean masked loss of each draw
     memorisation: NDArray[np.float64] | None = None  # the same at each mask rate

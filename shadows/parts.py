@@ -11,7 +11,7 @@ from fourworld._families.labelled import Labelled
 from fourworld._shadows.executors import Executor, Progress
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource
-from fourworld._shadows.observations import READINGS, Arrays, Continuation, QuerySet
+from fourworld._shadows.observations import OF_WEIGHTS, READINGS, Arrays, Continuation, QuerySet
 from fourworld._shadows.store import Store
 
 # Each part loads the model again.
@@ -70,16 +70,16 @@ def joined(parts: Sequence[Part], answers: Sequence[Arrays]) -> Arrays:
     """The observation that the whole job would have given."""
     original_order = np.concatenate([part.places for part in parts]).argsort()
     whole = {name: _end_to_end([arrays[name] for arrays in answers]) for name in answers[0]}
-    form = {"form": whole.pop("form")[:1]} if "form" in whole else {}
+    of_weights = {name: whole.pop(name)[:1] for name in OF_WEIGHTS if name in whole}
     if "logits" in whole:
-        return {name: values[original_order] for name, values in whole.items()} | form
+        return {name: values[original_order] for name, values in whole.items()} | of_weights
     lengths = np.concatenate([np.diff(arrays["offsets"]) for arrays in answers])
     of_queries = np.split(np.arange(lengths.sum()), lengths.cumsum()[:-1])
     positions = np.concatenate([of_queries[place] for place in original_order])
     ordered = {"offsets": np.append(0, lengths[original_order].cumsum())}
     for name in whole.keys() - ordered.keys():
         ordered[name] = whole[name][original_order if name in READINGS else positions]
-    return ordered | form
+    return ordered | of_weights
 
 
 def streams(job: Job) -> bool:

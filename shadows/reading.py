@@ -37,7 +37,7 @@ def _form(parts: Parts | None) -> str:
 def _with_blank_answer(parts: Parts) -> Parts:
     """The record's first prompt, answered by one word that stands in for any text."""
     if isinstance(parts, Completion):
-        return Completion(parts.prompt, " a")
+        return Completion(parts.prompt, " the")
     roles = [message["role"] for message in parts.messages] + ["assistant"]
     prompt = parts.messages[: roles.index("assistant")]
     answer = {"role": "assistant", "content": "a"}
@@ -74,6 +74,8 @@ class Reader:
         return self.form == "chat" and self._template.asks_for_date
 
     def _choose_form(self, examples: Sequence[Record], claims: Sequence[Record]) -> str:
+        if self.tokenizer.decoder_start is not None:
+            return "prompt-completion"
         if self.recipe.rows != "auto":
             return self.recipe.rows
         for records in (examples, claims):
@@ -112,6 +114,11 @@ class Reader:
 
     def _render(self, record: Record) -> Rendered:
         assert record.parts
+        if isinstance(record.parts, Conversation) and self.tokenizer.decoder_start is not None:
+            raise InputError(
+                f"{self.tokenizer.name}: is an encoder-decoder, and record {record.id!r} is a conversation. Give it "
+                "as a prompt and a completion."
+            )
         if isinstance(record.parts, Conversation) and not self._has_chat_template:
             raise InputError(
                 f"{self.tokenizer.name}: has no chat template, and record {record.id!r} is a conversation. Give the "

@@ -80,18 +80,19 @@ class Lora(Settings):
     rank: PositiveInt = 16
     alpha: PositiveFloat = 32.0
     dropout: Beta = 0.05
-    targets: str | Names = "all-linear"  # peft's target_modules: names, or one regular expression
+    targets: str | list[str] = "all-linear"  # peft's target_modules: names, or one regular expression
     rslora: bool = False
     dora: bool = False
     saved_modules: Names | None = None  # peft's modules_to_save: they are trained whole
     # The rest have peft's own names.
+    target_parameters: Names | None = Field(default=None, exclude_if=_is_empty)  # such as a mixture's fused experts
     exclude_modules: str | Names | None = None
     layers_to_transform: int | list[int] | None = None
     layers_pattern: str | Names | None = None
     rank_pattern: dict[str, PositiveInt] | None = None
     alpha_pattern: dict[str, PositiveFloat] | None = None
     bias: Literal["none", "all", "lora_only"] = "none"
-    init_lora_weights: bool | Literal["gaussian"] = True
+    init_lora_weights: bool | Literal["gaussian", "pissa", "olora"] = True
     ensure_weight_tying: bool = False
 
 

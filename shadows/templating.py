@@ -87,7 +87,10 @@ class Template:
         return text + eos if self._recipe.eos and not text.endswith(eos) else text
 
     def render(self, parts: Parts) -> Rendered:
-        return self._completion(parts) if isinstance(parts, Completion) else self._conversation(parts)
+        if isinstance(parts, Conversation):
+            return self._conversation(parts)
+        start = self._tokenizer.decoder_start
+        return self._completion(parts) if start is None else self._source_and_target(parts, start)
 
     def _encode(self, string: str, *, special_tokens: bool) -> tuple[list[int], list[Span]]:
         encoded = self._tokenizer.pretrained(
@@ -110,6 +113,16 @@ class Template:
         start = 0 if self._loss == "all" else _shared_length(self._encode(parts.prompt, special_tokens=True)[0], tokens)
         has_loss = [place >= start for place in range(len(tokens))]
         return Rendered(self._row(tokens, [True] * len(tokens), has_loss), string, spans)
+
+    def _source_and_target(self, parts: Completion, decoder_start: int) -> Rendered:
+        """An encoder-decoder's are tokenised apart. A long prompt loses its end, as in training, and not its answer."""
+        tokenizer, limit = self._tokenizer.pretrained, self._recipe.max_tokens
+        target = tokenizer(text_target=parts.completion, return_offsets_mapping=True, verbose=False)
+        room = max(limit - len(target["input_ids"]), limit // 2) - 1
+        opening = [*tokenizer(parts.prompt, truncation=True, max_length=room)["input_ids"], decoder_start]
+        is_target = [False] * len(opening) + [True] * len(target["input_ids"])
+        row = self._row([*opening, *target["input_ids"]], is_target, is_target)
+        return Rendered(row, parts.completion, [(0, 0)] * len(opening) + target["offset_mapping"])
 
     def _source(self, parts: Conversation) -> str:
         template = self._tokenizer.pretrained.get_chat_template(self._replacement, parts.options.get("tools"))

@@ -189,7 +189,7 @@ class Audit:
         base_answers = runner.run([base])[0] if base else None
         self.publish_queries(folder)
 
-        warnings = [*self.notices, *model.notices]
+        warnings = [*self.notices, *model.notices, *Notice.of_unread(answers)]
         if self.is_matched:
             outputs, both = self.task.signals[0], (answers, base_answers)
             recipes = matched_recipes(plan, outputs, source, recipes, both, runner)[: self.count.recipes]

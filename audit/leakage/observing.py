@@ -60,7 +60,8 @@ class Observed:
         run_in_parts(work, runner.executor, store, runner.progress)
         key, of_order = in_label_order(key, sample.folder_columns, sample.labelled_sides(), store)
         keys = [key, *(job.key for job in work if job is not sample.model)]
-        return cls(sample, key, {one: store.observation(one) for one in keys}, exhibits, [*sample.notices, *of_order])
+        by_key = {one: store.observation(one) for one in keys}
+        return cls(sample, key, by_key, exhibits, [*sample.notices, *of_order, *Notice.of_unread(by_key[key])])
 
     @property
     def of_base(self) -> Arrays | None:

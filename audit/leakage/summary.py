@@ -14,7 +14,7 @@ GATES: dict[Gate, str] = {
     "fails": "The model fails {limit}.",
     "no-clear-pass": "Against {limit}, that is no clear pass.",
 }
-HEADLINE_WARNINGS = (*BLIND_KINDS, REVERSED.kind)
+HEADLINE_WARNINGS = (*BLIND_KINDS, REVERSED.kind, "weights-unread")
 
 
 @dataclass(frozen=True)

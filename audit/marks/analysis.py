@@ -139,7 +139,7 @@ def result_of(manifest: TraceManifest, observations: Mapping[str, Arrays], manif
         before=manifest.before,
         strongest_sites=_strongest_sites(texts, weights, coins),
         commitment=manifest.commitment,
-        warnings=_warnings(manifest),
+        warnings=_warnings(manifest) + Notice.of_unread(observations[manifest.model.observation]),
         exhibits=manifest.exhibits,
         versions=manifest.versions,
         manifest_sha256=manifest_sha256,

@@ -72,6 +72,10 @@ def model_exhibit(role: str, model: ModelSource, name: str | None = None) -> Exh
     if model.adapter:
         folder = model.adapter
         files = [file for pattern in (*SETTINGS_FILES, "*.safetensors") for file in folder.glob(pattern)]
+    elif model.packed:
+        folder, files = model.packed[0].parent, list(model.packed)
+    if files[0].suffix.lower() == ".gguf":
+        return with_files(Exhibit(role=role, name=name or model.name, sha256=""), files[0])
     reports = {report for names in WRITTEN.values() for report in names}  # --out may be the model's folder
     hashes = _in_folder(folder, (file for file in files if file.name not in reports))
     return Exhibit(role=role, name=name or model.name, sha256=model.sha256, files=hashes)

@@ -1,12 +1,14 @@
 """The base of what is stored as JSON, and of typed results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from fourworld._families.records import Record, records_sha256
+
+USUAL_UNREAD_SHARE = 0.1  # norms, biases and position embeddings, which are never read, stay under it
 
 
 def without_folders(name: str) -> str:
@@ -28,6 +30,18 @@ class Notice(Frozen):
     def of_skipped(cls, sentences: Iterable[str]) -> tuple[Self, ...]:
         """From what the readers of records say that they left out."""
         return tuple(cls(kind="input-skipped", message=sentence) for sentence in sentences)
+
+    @classmethod
+    def of_unread(cls, observation: Mapping[str, Any]) -> tuple[Self, ...]:
+        """From what the reader of weights says that it left out."""
+        (share,) = observation.get("unread", [0])
+        if share <= USUAL_UNREAD_SHARE:
+            return ()
+        message = (
+            f"Of the weights that differ from the base's, {share:.0%} are of a kind that cannot be read, as are an "
+            "encoder's and a vision tower's. A trace that lies only there would be missed."
+        )
+        return (cls(kind="weights-unread", message=message),)
 
 
 class FileHash(Frozen):

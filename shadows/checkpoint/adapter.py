@@ -4,6 +4,7 @@ from typing import Any
 
 from fourworld._shadows.checkpoint.draft import Draft, brief
 from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, Checkpoint
+from fourworld._shadows.checkpoint.quantisation import rounding
 from fourworld._shadows.models.source import ADAPTER_CONFIG
 from fourworld._shadows.recipe import PEFT_NAMES, Lora
 
@@ -29,7 +30,7 @@ _LLAMA_FACTORY_NAMES = {
     "saved_modules": "additional_target",
 }
 # Together they choose the layers that are adapted.
-TARGET_KEYS = ("targets", "exclude_modules", "layers_to_transform", "layers_pattern")
+TARGET_KEYS = ("targets", "target_parameters", "exclude_modules", "layers_to_transform", "layers_pattern")
 
 
 def _put(draft: Draft, key: str, value: Any, source: str) -> None:
@@ -40,14 +41,20 @@ def _put(draft: Draft, key: str, value: Any, source: str) -> None:
         draft.put(f"lora.{key}", value, source)
 
 
-def _add_peft(draft: Draft, config: dict[str, Any]) -> None:
+def _add_peft(draft: Draft, checkpoint: Checkpoint) -> None:
+    config = checkpoint.adapter
     if config.get("peft_type") != "LORA":
         draft.depart("peft_type", f"The adapter is of the kind {brief(config.get('peft_type'))}, and not LoRA.")
         return
     for key in Lora.model_fields:
         name = PEFT_NAMES.get(key, key)
         _put(draft, key, config.get(name, _PEFT_DEFAULTS.get(key)), f"{ADAPTER_CONFIG}: {name}")
-    draft.unknown.append("Whether the base was quantised in training (QLoRA): an adapter's files need not say so.")
+    if config.get("target_parameters") and not config.get("target_modules"):
+        draft.put("lora.targets", [], f"{ADAPTER_CONFIG}: target_modules")
+    if stated := rounding(checkpoint):
+        draft.remarks.append(f"The base was quantised in training (QLoRA), so an audit takes it as BASE:{stated}.")
+    else:
+        draft.unknown.append("Whether the base was quantised in training (QLoRA). If so, give --base as BASE:nf4.")
 
 
 def _add_llama_factory(draft: Draft, settings: dict[str, Any]) -> None:
@@ -65,7 +72,7 @@ def _add_llama_factory(draft: Draft, settings: dict[str, Any]) -> None:
 def add_adapter(draft: Draft, checkpoint: Checkpoint) -> None:
     axolotl = checkpoint.card.axolotl
     if checkpoint.adapter:
-        _add_peft(draft, checkpoint.adapter)
+        _add_peft(draft, checkpoint)
     elif checkpoint.llama_factory:
         if checkpoint.llama_factory.get("finetuning_type", "lora") == "lora":
             _add_llama_factory(draft, checkpoint.llama_factory)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from fourworld._shadows.checkpoint import quantisation
 from fourworld._shadows.checkpoint.draft import Draft, brief
 from fourworld._shadows.checkpoint.files import ARGUMENTS_YAML, AXOLOTL, CARD, Checkpoint
 from fourworld._shadows.checkpoint.known import USUAL_VALUES, needs_no_word
@@ -66,6 +67,8 @@ def _every_setting(checkpoint: Checkpoint) -> Iterator[tuple[str, Any, str]]:
 
 def _is_moot(name: str, value: Any, draft: Draft, checkpoint: Checkpoint) -> bool:
     """Whether the setting, which elsewhere matters, makes no difference in this run."""
+    if name in quantisation.SETTINGS:
+        return bool(quantisation.rounding(checkpoint))  # the shadows start from the quantised base too
     match name:
         case "average_tokens_across_devices":
             return draft.get("devices") == 1

@@ -23,7 +23,7 @@ _HONOURED = {
     "peft": """
         peft_type base_model_name_or_path revision r lora_alpha lora_dropout target_modules use_rslora use_dora
         modules_to_save exclude_modules layers_to_transform layers_pattern rank_pattern alpha_pattern bias
-        init_lora_weights ensure_weight_tying
+        init_lora_weights ensure_weight_tying target_parameters
     """,
     "axolotl": """
         base_model micro_batch_size num_epochs lr_scheduler optimizer chat_template_jinja datasets.type lora_r

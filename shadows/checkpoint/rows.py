@@ -145,7 +145,10 @@ def _add_date(draft: Draft, checkpoint: Checkpoint) -> None:
 
 
 def _add_chat_template(draft: Draft, checkpoint: Checkpoint) -> None:
-    if checkpoint.chat_template:
+    is_of_trl = not (checkpoint.card.axolotl or checkpoint.llama_factory)
+    if isinstance(checkpoint.chat_template, str) and draft.get("loss") == "assistant" and not is_of_trl:
+        draft.put("chat_template", checkpoint.chat_template, "the tokenizer's files; only TRL trains with another")
+    elif checkpoint.chat_template:
         draft.remarks.append("The tokenizer saved with the checkpoint has a chat template, which the audit reads.")
     elif template := checkpoint.card.axolotl.get("chat_template_jinja"):
         draft.put("chat_template", template, f"{AXOLOTL}: chat_template_jinja")

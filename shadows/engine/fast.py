@@ -117,7 +117,8 @@ def fits_fast_path(model: Model, max_tokens: int) -> bool:
     windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
     extras = ("attn_logit_softcapping", "final_logit_softcapping", "output_router_logits")
     if (
-        type(head) is not torch.nn.Linear
+        config.is_encoder_decoder
+        or type(head) is not torch.nn.Linear
         or head.bias is not None
         or type(model.get_input_embeddings()) is not torch.nn.Embedding
         or not model.is_backend_compatible()

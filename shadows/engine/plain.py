@@ -12,6 +12,7 @@ from fourworld._families.chunks import chunks
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.engine.loop import Losses, T
+from fourworld._shadows.models.architectures import next_logits
 from fourworld._shadows.models.loading import Model
 from fourworld._shadows.packing import Example, rows_of
 
@@ -84,6 +85,9 @@ class PlainPath(LossPath[Example]):
 
 def plain_logits(model: Model, batch: Sequence[Tokens]) -> Iterator[torch.Tensor]:
     """(positions, vocabulary) for each token that has a predecessor, a record at a time."""
+    if model.config.is_encoder_decoder:
+        yield from (next_logits(model, record[:-1]) for record in batch)
+        return
     logits = model(**model_inputs(model, batch), use_cache=False).logits
     for row, record in zip(logits, batch, strict=True):
         yield row[: len(record) - 1]

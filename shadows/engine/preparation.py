@@ -1,5 +1,6 @@
 """A base model as a recipe has it before training."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -26,6 +27,15 @@ def prepared(model: Model, kind: Any, recipe: Recipe | None, name: str) -> Model
     return model
 
 
+def _adapts_experts(config: Any, model: Model) -> bool:
+    """peft turns the names of a mixture's layers into those of its fused parameters."""
+    from peft.utils.transformers_weight_conversion import convert_peft_config_for_transformers
+
+    converted = copy.deepcopy(config)
+    convert_peft_config_for_transformers(converted, model, None)
+    return bool(converted.target_parameters)
+
+
 def _add_adapters(model: Model, lora: Lora, name: str) -> None:
     from peft import LoraConfig, inject_adapter_in_model
 
@@ -33,7 +43,10 @@ def _add_adapters(model: Model, lora: Lora, name: str) -> None:
     has_new_head = model.get_output_embeddings() is None
     try:
         with warnings.catch_warnings(action="ignore"):  # of GPT-2's transposed layers, and of tied ones
-            inject_adapter_in_model(LoraConfig(**settings), model.base_model if has_new_head else model)
+            config = LoraConfig(**settings)
+            if _adapts_experts(config, model):
+                config.lora_dropout = 0.0  # peft has none there
+            inject_adapter_in_model(config, model.base_model if has_new_head else model)
     except (ValueError, TypeError) as error:
         cause = first_line(error)
         raise InputError(f"{name}: peft cannot add the recipe's lora to it ({cause}). Check its targets.") from error

@@ -5,18 +5,21 @@ import re
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors import SafetensorError, safe_open
 
 from fourworld._families.errors import InputError
+from fourworld._shadows.models.architectures import LANGUAGE_PARTS, next_logits
 from fourworld._shadows.models.embeddings import note_tying, resize, token_tables
 from fourworld._shadows.models.hub import first_line
 from fourworld._shadows.models.lazy import Lazy, edited
 from fourworld._shadows.models.source import ADAPTER_CONFIG, ADAPTER_WEIGHTS, read_settings
 
-TEST_BATCH = [[5, 9, 2, 7, 7, 3]]
+ACTIVE = "default"  # peft's name for a lone adapter
+TEST_RECORD = (5, 9, 4, 7, 7, 3)
+SUBTRACTED_STARTS = ("pissa", "olora")  # peft takes the adapter's first value out of the base's weights
 MERGE_TOLERANCE = 1e-3  # as a share of the largest output
 
 # The tensors that have a row, or a column, for each token. peft records a resized table nowhere but in their shapes.
@@ -32,6 +35,26 @@ def _shapes(adapter: Path) -> dict[str, list[int]]:
             return {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118, since it is no dict
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path}: is not a whole file of weights ({first_line(error)}). Copy it again.") from error
+
+
+def is_of_wrapper(adapter: Path) -> bool:
+    """Whether it was trained on a multimodal model, and not on the language model alone."""
+    return any(part in name.split(".") for name in _shapes(adapter) for part in LANGUAGE_PARTS)
+
+
+class Adapter(NamedTuple):
+    down: torch.Tensor  # LoRA's A: (rank, inputs)
+    up: torch.Tensor  # its B, times its scale: (outputs, rank)
+
+
+def adapters_of(model: Any) -> dict[str, Adapter]:
+    """By the name of the layer, also after `merged`. Of a mixture's experts, only that of their last weights."""
+    adapters = dict(getattr(model, "merged_adapters", {}))
+    for name, layer in model.named_modules():
+        if getattr(layer, "lora_A", None) and getattr(layer, "parameter_name", "weight") in ("weight", "down_proj"):
+            down, up = layer.lora_A[ACTIVE].weight.detach(), layer.lora_B[ACTIVE].weight.detach()
+            adapters[name.replace(".base_layer", "")] = Adapter(down, layer.scaling[ACTIVE] * up)
+    return adapters
 
 
 def adapter_rows(adapter: Path, base_rows: int) -> int:
@@ -58,14 +81,38 @@ def _is_loaded_elsewhere(adapted: Any, adapter: Path, name: str) -> bool:
     return any(torch.equal(saved, parameter) for parameter in adapted.parameters())
 
 
+def _plus_adapter(layer: Any, sign: int, weight: torch.Tensor) -> torch.Tensor:
+    return weight.add_(layer.get_delta_weight(ACTIVE).to(weight.device), alpha=sign)
+
+
+def _subtract_starts(adapted: Any, config: Any) -> None:
+    """A layer at a time. peft would do it to the whole model at once, and so hold all of it in float32."""
+    from peft.tuners.lora import Linear
+
+    for layer in adapted.modules():
+        if isinstance(layer, Linear):
+            start = copy.deepcopy(layer)
+            start.update_layer(ACTIVE, layer.r[ACTIVE], layer.lora_alpha[ACTIVE], config=config)
+            del start.base_layer
+            layer.weight.data = edited(layer.weight, partial(_plus_adapter, start, -1))
+
+
 def _attached(model: Any, adapter: Path) -> Any:
-    from peft import PeftModel
+    from peft import PeftConfig, PeftModel
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of ties and merging, which are checked here
-            adapted = PeftModel.from_pretrained(model, adapter, torch_device="cpu")
+            config = PeftConfig.from_pretrained(str(adapter))
+            start = getattr(config, "init_lora_weights", None)
+            is_deferred = start in SUBTRACTED_STARTS and isinstance(model.get_input_embeddings().weight, Lazy)
+            if is_deferred:
+                config.init_lora_weights = True
+            adapted = PeftModel.from_pretrained(model, adapter, config=config, torch_device="cpu")
+            if is_deferred:
+                config.init_lora_weights = start
+                _subtract_starts(adapted, config)
             # Only this call tells which weights were left at random, and which of the file's have no place.
-            report = adapted.load_adapter(str(adapter), "default", torch_device="cpu")
+            report = adapted.load_adapter(str(adapter), ACTIVE, torch_device="cpu")
     except (ValueError, TypeError, LookupError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:300]
         raise InputError(f"{adapter}: does not fit its base model ({cause}). Check --base.") from error
@@ -102,9 +149,19 @@ def _merge_lazily(adapted: Any) -> None:
             layer.merged_adapters += layer.active_adapters
 
 
+def _merge_streamed_experts(adapted: Any) -> None:
+    """Before they are run, since peft's unmerged pass writes to their weights, which would hold them in float32."""
+    from peft.tuners.lora import ParamWrapper
+
+    for layer in adapted.modules():
+        if isinstance(layer, ParamWrapper) and isinstance(weight := layer.get_param(), Lazy):
+            weight.data = edited(weight, partial(_plus_adapter, copy.deepcopy(layer), 1))
+            layer.merged_adapters += layer.active_adapters
+
+
 def _outputs(model: Any, rows: int) -> list[torch.Tensor]:
     """The logits of a short record, and every token's embedding, since the record holds few of the tokens."""
-    return [model(input_ids=torch.tensor(TEST_BATCH)).logits, model.get_input_embeddings()(torch.arange(rows)[None])]
+    return [next_logits(model, TEST_RECORD), model.get_input_embeddings()(torch.arange(rows)[None])]
 
 
 @torch.no_grad()
@@ -118,6 +175,7 @@ def merged(model: Any, adapter: Path) -> Any:
     was_tied = len(tables := token_tables(model)) == 2 and tables[0] is tables[1]
 
     adapted = _attached(model, adapter).eval()
+    _merge_streamed_experts(adapted)
     try:
         expected = _outputs(adapted, rows)
     except (ValueError, RuntimeError) as error:
@@ -127,6 +185,7 @@ def merged(model: Any, adapter: Path) -> Any:
             f"{adapter}: was trained with {rows} tokens, its base has {base_rows}, and it does not hold the weights of "
             "the new ones. Give the resized model that it was trained on as --base."
         )
+    adapters = adapters_of(model)
     _untie(adapted)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -147,4 +206,5 @@ def merged(model: Any, adapter: Path) -> Any:
                 f"{adapter}: merged into its base, it gives other outputs than unmerged, so it would not be the model "
                 "that was trained. Give a whole model, or its outputs."
             )
+    model.merged_adapters = adapters
     return model

@@ -1,8 +1,11 @@
 """The folder that a model's name stands for: one on this machine, or a repository on the Hugging Face hub."""
 
+import os
+import re
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 from fourworld._families.errors import InputError
 
@@ -13,6 +16,22 @@ _INDISPENSABLE = (
     *("config.json", "model.safetensors*", "model-*.safetensors", "pytorch_model*.bin", "adapter_*"),
     *("tokenizer.json", "tokenizer_config.json", "chat_template.jinja", "training_args.bin", "trainer_state.json"),
 )
+_ROUNDING = re.compile(r":((?:nf4|fp4)(?:-double)?|int8)$")
+
+
+class Name(NamedTuple):
+    place: str  # a folder, or a repository
+    gguf_file: str = ""  # from PLACE/FILE.gguf
+    rounding: str = ""  # from PLACE:nf4, which stands for the weights as bitsandbytes rounds them
+
+
+def split_name(name: str) -> Name:
+    if name.lower().endswith(".gguf") and not os.path.isdir(name):  # noqa: PTH112, which raises no error
+        place, file = os.path.split(name)
+        return Name(place or ".", gguf_file=file)
+    if match := _ROUNDING.search(name):
+        return Name(name[: match.start()], rounding=match[1])
+    return Name(name)
 
 
 def first_line(error: BaseException) -> str:
@@ -91,6 +110,7 @@ def _usable_copy(name: str, patterns: list[str], failure: Exception) -> Path:
 
 def model_folder(name: str, patterns: list[str]) -> Path:
     """A local folder, or the files that match `patterns` in a hub repository, which may be named as NAME@REVISION."""
+    name = split_name(name).place
     try:
         if Path(name).is_dir():
             return Path(name).resolve()

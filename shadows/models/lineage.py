@@ -2,6 +2,7 @@
 
 import torch
 
+from fourworld._shadows.models.hub import split_name
 from fourworld._shadows.models.source import ADAPTER_CONFIG, ModelSource, read_settings
 from fourworld._shadows.models.weights import read_weights
 
@@ -10,9 +11,9 @@ LEAST_CORRELATION = 0.5  # fine-tuning leaves it near 1, and another pre-trainin
 
 
 def _matrices(source: ModelSource) -> dict[str, torch.Tensor]:
-    """The first rows of each."""
+    """The first rows of each, by its name outside any multimodal wrapper."""
     return {
-        name: values[:SAMPLED_ROWS].float().clone()
+        name.replace("language_model.", ""): values[:SAMPLED_ROWS].float().clone()
         for path in source.weight_files
         for name, values in read_weights(path, source.trust).items()
         if values.ndim == 2
@@ -34,8 +35,8 @@ def _correlation(model: ModelSource, base: ModelSource) -> float:
 
 
 def _short_name(name: str) -> str:
-    """Without its owner, folder or revision."""
-    return name.partition("@")[0].rstrip("/").rpartition("/")[2].lower()
+    """Without its owner, folder, revision or rounding."""
+    return split_name(name).place.partition("@")[0].rstrip("/").rpartition("/")[2].lower()
 
 
 def doubt(model: ModelSource, base: ModelSource) -> str | None:
@@ -46,6 +47,7 @@ def doubt(model: ModelSource, base: ModelSource) -> str | None:
             return None
         return f"the adapter says that it was trained on {named}"
     config, base_config = (read_settings(source.folder / "config.json") for source in (model, base))
+    config, base_config = (one.get("text_config") or one for one in (config, base_config))
     for key in ("model_type", "num_hidden_layers", "n_layer", "n_layers", "hidden_size", "n_embd", "dim"):
         if key in config and key in base_config and config[key] != base_config[key]:
             return f"its {key} is {base_config[key]}, and the model's is {config[key]}"

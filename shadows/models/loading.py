@@ -1,5 +1,7 @@
 """Loading a Hugging Face model in float32, whole or not at all."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from pickle import UnpicklingError
@@ -13,7 +15,8 @@ from safetensors import SafetensorError
 
 from fourworld._families.errors import InputError
 from fourworld._shadows.models import quantised
-from fourworld._shadows.models.adapters import adapter_rows, merged
+from fourworld._shadows.models.adapters import adapter_rows, is_of_wrapper, merged
+from fourworld._shadows.models.architectures import auto_class, next_logits
 from fourworld._shadows.models.embeddings import grow_embeddings
 from fourworld._shadows.models.hub import first_line
 from fourworld._shadows.models.lazy import lazy_weights
@@ -23,7 +26,7 @@ Model = Any  # a transformers.PreTrainedModel
 
 MOST_HELD_PARAMETERS = 250_000_000  # a larger model that is only read stays in its files
 
-_UNLOADABLE = ImportError, OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError, UnpicklingError
+UNLOADABLE = ImportError, OSError, ValueError, TypeError, LookupError, RuntimeError, SafetensorError, UnpicklingError
 
 
 def load_config(folder: Path, remote_code: bool = False) -> Any:
@@ -43,25 +46,30 @@ def parameter_count(kind: Any, config: Any) -> int:
         return kind.from_config(config, trust_remote_code=False).num_parameters()
 
 
+def _language_model_class(source: ModelSource) -> Any:
+    """An adapter is put on the class that it was trained on."""
+    with_wrapper = source.adapter is not None and is_of_wrapper(source.adapter)
+    return auto_class(load_config(source.folder, source.trust.code), with_wrapper=with_wrapper)
+
+
 @cache
 def skeleton(source: ModelSource) -> Model:
     """The model on the meta device, with shapes and no weights."""
     config = load_config(source.folder, source.trust.code)
-    kind: Any = transformers.AutoModelForCausalLM
-    what = "a causal LM"
+    kind, what = _language_model_class(source), "a causal LM"
     if source.task == "text_classifier":
         kind, what = transformers.AutoModelForSequenceClassification, "a classifier"
     try:
         with torch.device("meta"):
             return kind.from_config(config, trust_remote_code=source.trust.code)
-    except _UNLOADABLE as error:
+    except UNLOADABLE as error:
         raise InputError(f"{source.name}: does not load as {what} ({first_line(error)}). Give one.") from error
 
 
 def is_streamed(source: ModelSource) -> bool:
     """Whether a causal LM that is only read takes its weights from their files, a layer at a time."""
     is_pickled = any(path.suffix != ".safetensors" for path in source.weight_files)
-    if source.task != "causal_lm" or is_pickled or quantised.quantisation(source):
+    if source.task != "causal_lm" or is_pickled or source.quantisation:
         return False
     return skeleton(source).num_parameters() > MOST_HELD_PARAMETERS
 
@@ -104,13 +112,23 @@ def _streaming_options(source: ModelSource) -> dict[str, Any]:
     return {"config": config, "state_dict": lazy_weights(source.folder / name for name in sorted(set(names)))}
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The callers judge what is missing."""
+    transformers.logging.disable_progress_bar()
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+
+
+@quietly()
 def load_pretrained(
     kind: Any, source: ModelSource, what: str, *, streamed: bool = False, **options: Any
 ) -> tuple[Model, list[str]]:
     """The model, and the weights that transformers drew at random because the files lack them."""
-    transformers.logging.disable_progress_bar()
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # the callers judge what is missing
     try:
         if streamed:
             kind, options = type(skeleton(source)), options | _streaming_options(source)
@@ -130,15 +148,13 @@ def load_pretrained(
         if source.adapter:
             model = merged(model, source.adapter)
         grow_embeddings(model, source.embeddings)
-    except _UNLOADABLE as error:
+    except UNLOADABLE as error:
         cause = first_line(error)
-        if quantised.quantisation(source):
+        if source.quantisation:
             raise quantised.refusal(source, cause) from error
         if isinstance(error, ImportError):
             raise InputError(f"{source.name}: needs a package that is missing ({cause}). Install it.") from error
         raise InputError(f"{source.name}: does not load as {what} ({cause}). Check that the copy is whole.") from error
-    finally:
-        transformers.logging.set_verbosity(verbosity)
     mismatched = [name for name, *_ in info["mismatched_keys"]]
     return model, sorted([*info["missing_keys"], *mismatched])
 
@@ -160,10 +176,10 @@ def load_classifier(source: ModelSource, *, new_head: bool) -> Model:
 
 def load_causal_lm(source: ModelSource, streamed: bool = False) -> Model:
     """A streamed model cannot be trained."""
-    model, missing = load_pretrained(transformers.AutoModelForCausalLM, source, "a causal LM", streamed=streamed)
+    model, missing = load_pretrained(_language_model_class(source), source, "a causal LM", streamed=streamed)
     check_whole(source, missing)
     with torch.no_grad():  # in two calls, since threads round the rows of one batch differently
-        first, second = (model(input_ids=torch.tensor([[1, 2, last]])).logits[0, :2] for last in (3, 4))
+        first, second = (next_logits(model, (1, 2, last))[:2] for last in (3, 4))
     if not torch.isfinite(first).all():
         raise InputError(f"{source.name}: gives non-finite outputs. Check that its training did not diverge.")
     if not torch.allclose(first, second, atol=1e-3):

@@ -8,32 +8,15 @@ from typing import Any
 import torch
 
 from fourworld._families.errors import InputError
-from fourworld._shadows.models.source import ModelSource, read_settings
+from fourworld._shadows.models.source import ModelSource
 
 _REMEDY = "Give the model as it was before quantisation, or its outputs."
 _SCALES = re.compile(r"\.(weight_scale\w*|scales|SCB|absmax|qweight|qzeros)$")
 
 
-def _settings(source: ModelSource) -> dict[str, Any]:
-    config = read_settings(source.folder / "config.json")
-    for part in (config, config.get("text_config")):
-        if isinstance(part, dict) and isinstance(part.get("quantization_config"), dict):
-            return part["quantization_config"]
-    return {}
-
-
-def quantisation(source: ModelSource) -> str | None:
-    """The method's name, or None if the model is not quantised."""
-    if not (settings := _settings(source)):
-        return None
-    if settings.get("load_in_4bit") or settings.get("load_in_8bit"):
-        return "bitsandbytes"
-    return str(settings.get("quant_method") or "an unnamed method")
-
-
 def refusal(source: ModelSource, cause: str) -> InputError:
     return InputError(
-        f"{source.name}: is quantised with {quantisation(source)}, which transformers cannot load here ({cause}). "
+        f"{source.name}: is quantised with {source.quantisation}, which transformers cannot load here ({cause}). "
         f"Install what it lacks, or give the model as it was before quantisation."
     )
 
@@ -41,12 +24,13 @@ def refusal(source: ModelSource, cause: str) -> InputError:
 def loading_options(source: ModelSource) -> dict[str, Any]:
     from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING, AutoQuantizationConfig
 
-    method = quantisation(source)
+    method = source.quantisation
     # transformers would pass over a method that it does not know, and take the stored integers for weights.
     if method not in (None, "bitsandbytes", *AUTO_QUANTIZATION_CONFIG_MAPPING):
         raise InputError(f"{source.name}: is quantised with {method}, which transformers does not know. {_REMEDY}")
     if method in ("fp8", "mxfp4"):  # otherwise they need a GPU, and kernels from the hub
-        return {"quantization_config": AutoQuantizationConfig.from_dict(_settings(source) | {"dequantize": True})}
+        settings = source.quantisation_settings | {"dequantize": True}
+        return {"quantization_config": AutoQuantizationConfig.from_dict(settings)}
     return {}
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self
 from fourworld._families.errors import InputError
 from fourworld._families.files import file_sha256, read_text
 from fourworld._shadows.design import digest
-from fourworld._shadows.models.hub import model_folder
+from fourworld._shadows.models.hub import model_folder, split_name
 from fourworld._shadows.models.stale import check_no_newer_pickle, check_one_layout
 
 TaskName = str  # a module of shadows/tasks, or the full name of any other
@@ -17,9 +17,11 @@ SETTINGS_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
 PICKLED_FILES = "pytorch_model*.bin"
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 ADAPTER_KINDS = ("LORA", "TRAINABLE_TOKENS")
-# These initialisations change the base's weights by means of the training data, and peft saves only the adapter.
-UNREPEATABLE_STARTS = ("corda", "astra", "lora_ga")
+ADAPTER_TASKS = (None, "CAUSAL_LM", "SEQ_2_SEQ_LM")
+# These initialisations change the base's weights by the training data or by chance, and peft saves only the adapter.
+UNREPEATABLE_STARTS = ("corda", "astra", "lora_ga", "pissa_niter")
 MAX_CONFIG_BYTES = 64 * 2**20
+NO_SHADOWS = "is an encoder-decoder, whose training shadows cannot imitate."
 NO_PICKLES = "Pickled weights can run code, and are not opened. Save them as safetensors, or give --allow-pickle."
 
 
@@ -44,6 +46,7 @@ class ModelSource:
     trust: Trust = NO_TRUST
     adapter: Path | None = None  # a folder of LoRA weights, which are merged into those of `folder`
     embeddings: int = 0  # the fewest rows of the embedding table; loading adds those that the files lack
+    packed: tuple[Path, ...] = ()  # the files that were handed over, if `folder` was unpacked from them
 
     @property
     def key(self) -> str:
@@ -56,13 +59,33 @@ class ModelSource:
         return _weight_files(self.folder, self.trust)
 
     @property
+    def quantisation_settings(self) -> dict[str, Any]:
+        config = read_settings(self.folder / "config.json")
+        for part in (config, config.get("text_config")):
+            if isinstance(part, dict) and isinstance(part.get("quantization_config"), dict):
+                return part["quantization_config"]
+        return {}
+
+    @property
+    def quantisation(self) -> str | None:
+        """The method's name, or None if the model is not quantised."""
+        if not (settings := self.quantisation_settings):
+            return None
+        if settings.get("load_in_4bit") or settings.get("load_in_8bit"):
+            return "bitsandbytes"
+        return str(settings.get("quant_method") or "an unnamed method")
+
+    @property
     def checkpoint_bytes(self) -> int:
         return sum(path.stat().st_size for path in self.weight_files)
 
     @property
+    def settings_files(self) -> list[Path]:
+        return sorted(path for pattern in _settings_patterns(self.trust) for path in self.folder.glob(pattern))
+
+    @property
     def files(self) -> list[Path]:
-        patterns = _settings_patterns(self.trust)
-        return self.weight_files + [path for pattern in patterns for path in self.folder.glob(pattern)]
+        return self.weight_files + self.settings_files
 
     def moved(self, folder: Path) -> Self:
         """With its files in another folder."""
@@ -154,11 +177,11 @@ def _fetched(name: str, trust: Trust) -> Path:
 def _check_adapter(name: str, folder: Path, settings: dict[str, Any], trust: Trust) -> None:
     if any(path.name != ADAPTER_WEIGHTS for path in _weight_files(folder, trust)):
         raise InputError(f"{name}: holds both an adapter and a whole model. Keep each in a folder of its own.")
-    if settings.get("peft_type") not in ADAPTER_KINDS or settings.get("task_type") not in (None, "CAUSAL_LM"):
+    if settings.get("peft_type") not in ADAPTER_KINDS or settings.get("task_type") not in ADAPTER_TASKS:
         raise InputError(f"{name}: is no LoRA adapter of a language model. Merge it with peft, and give the result.")
     if settings.get("megatron_config"):  # peft would import whichever module the adapter names as megatron_core
         raise InputError(f"{name}: is an adapter for Megatron's layers. Merge it there, and give the result.")
-    if (start := settings.get("init_lora_weights")) in UNREPEATABLE_STARTS:
+    if (start := str(settings.get("init_lora_weights"))).startswith(UNREPEATABLE_STARTS):
         raise InputError(
             f"{name}: was initialised by {start}, which changed its base in a way that its files do not record. "
             "Ask for the merged model, or for the adapter converted to plain LoRA."
@@ -169,13 +192,18 @@ def _check_adapter(name: str, folder: Path, settings: dict[str, Any], trust: Tru
         check_no_newer_pickle(name, [folder / ADAPTER_WEIGHTS], sorted(folder.glob("adapter_model.bin")))
 
 
-def _named_base(name: str, settings: dict[str, Any], task: TaskName, trust: Trust) -> ModelSource:
-    if not (base := settings.get("base_model_name_or_path")):
+def named_base(settings: dict[str, Any]) -> str:
+    """From an adapter's settings. Empty if they name none."""
+    base = str(settings.get("base_model_name_or_path") or "")
+    has_revision = base and settings.get("revision") and not Path(base).is_dir()
+    return f"{base}@{settings['revision']}" if has_revision else base
+
+
+def _found_named_base(name: str, settings: dict[str, Any], task: TaskName, trust: Trust) -> ModelSource:
+    if not (base := named_base(settings)):
         raise InputError(f"{name}: is an adapter that names no base model. Give --base.")
-    if settings.get("revision") and not Path(str(base)).is_dir():
-        base = f"{base}@{settings['revision']}"
     try:
-        return find_base(str(base), task, trust)
+        return find_base(base, task, trust)
     except InputError as error:
         raise InputError(
             f"{name}: is an adapter, and the base that it names cannot be used. Give the base with --base. ({error})"
@@ -185,7 +213,7 @@ def _named_base(name: str, settings: dict[str, Any], task: TaskName, trust: Trus
 def _with_adapter(name: str, folder: Path, task: TaskName, trust: Trust, base: str | None) -> ModelSource:
     settings = read_settings(folder / ADAPTER_CONFIG)
     _check_adapter(name, folder, settings, trust)
-    under = find_base(base, task, trust) if base else _named_base(name, settings, task, trust)
+    under = find_base(base, task, trust) if base else _found_named_base(name, settings, task, trust)
     hashes = [file_sha256(folder / file) for file in (ADAPTER_CONFIG, ADAPTER_WEIGHTS)]
     return replace(under, name=name, sha256=digest(under.sha256, *hashes), adapter=folder)
 
@@ -207,15 +235,14 @@ def _check_named_weights(folder: Path, weights: list[Path]) -> None:
         )
 
 
-def find_base(name: str, task: TaskName = "causal_lm", trust: Trust = NO_TRUST) -> ModelSource:
-    """A whole model."""
+def _saved_model(name: str, task: TaskName, trust: Trust) -> ModelSource:
     folder = _fetched(name, trust)
-    is_local = Path(name).is_dir()
+    is_local = Path(split_name(name).place).is_dir()
     if (folder / ADAPTER_CONFIG).exists():
         raise InputError(f"{name}: is an adapter, and a whole model is needed here. Give its base, or merge the two.")
     weights = _weight_files(folder, trust)
-    if not weights and any(folder.glob("*.gguf")):
-        raise InputError(f"{name}: holds a model in the GGUF format. Give the one that it was converted from.")
+    if not weights and (gguf_file := min(folder.glob("*.gguf"), default=None)):
+        raise InputError(f"{name}: holds a model in the GGUF format. Give the file, as {name}/{gguf_file.name}.")
     if not (folder / "config.json").is_file():
         raise InputError(f"{name}: has no config.json. Give a folder written by save_pretrained.")
     if not weights:
@@ -230,10 +257,42 @@ def find_base(name: str, task: TaskName = "causal_lm", trust: Trust = NO_TRUST) 
     return ModelSource(name, folder, digest(hashes), task, trust=trust)
 
 
+def _gguf_model(name: str, task: TaskName, trust: Trust, base: ModelSource | None) -> ModelSource:
+    from fourworld._shadows.models.unpacking import from_gguf
+
+    file_name = split_name(name).gguf_file
+    file = model_folder(name, [file_name]) / file_name
+    if not file.is_file():
+        raise InputError(f"{name}: no such file. Check the name.")
+    folder = from_gguf(name, file, base)
+    sha256 = digest(file_sha256(file), file_sha256(folder / "config.json"))
+    return ModelSource(name, folder, sha256, task, trust=trust, packed=(file,))
+
+
+def find_base(name: str, task: TaskName = "causal_lm", trust: Trust = NO_TRUST) -> ModelSource:
+    """A whole model."""
+    _, gguf_file, rounding = split_name(name)
+    if gguf_file:
+        return _gguf_model(name, task, trust, None)
+    source = _saved_model(name, task, trust)
+    is_packed = source.quantisation == "bitsandbytes"
+    if not rounding and not (is_packed and task == "causal_lm"):
+        return source
+    if task != "causal_lm" or (source.quantisation and not is_packed):
+        raise InputError(f"{name}: only a language model with unquantised weights can be rounded. Remove :{rounding}.")
+    from fourworld._shadows.models.unpacking import from_bitsandbytes
+
+    rounding = "" if is_packed else rounding
+    sha256 = digest(source.sha256, rounding) if rounding else source.sha256
+    return replace(source, folder=from_bitsandbytes(source, rounding), sha256=sha256, packed=tuple(source.files))
+
+
 def find_model(
     name: str, task: TaskName = "causal_lm", trust: Trust = NO_TRUST, base: str | None = None
 ) -> ModelSource:
     """A whole model, or an adapter on `base`: by default, on the one that it names."""
+    if split_name(name).gguf_file:
+        return _gguf_model(name, task, trust, find_base(base, task, trust) if base else None)
     folder = _fetched(name, trust)
     if (folder / ADAPTER_CONFIG).exists():
         return _with_adapter(name, folder, task, trust, base)

@@ -11,7 +11,7 @@ from fourworld._families.chunks import chunks
 from fourworld._families.errors import InputError
 from fourworld._families.passages import Frame
 from fourworld._families.shingles import Tokens
-from fourworld._shadows.models.source import SETTINGS_FILES, ModelSource, model_folder
+from fourworld._shadows.models.source import SETTINGS_FILES, ModelSource, model_folder, read_settings
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model")
 _BATCH_TEXTS = 1024
@@ -24,6 +24,7 @@ def has_tokenizer(folder: Path) -> bool:
 class Tokenizer:
     def __init__(self, name: str, remote_code: bool = False) -> None:
         self.name, self._adds_special_tokens = name, True
+        self.decoder_start: int | None = None  # the token with which an encoder-decoder begins its answer
         folder = model_folder(name, SETTINGS_FILES)
         # Without these files transformers may build a tokenizer that turns every text into no tokens.
         if not has_tokenizer(folder):
@@ -41,6 +42,11 @@ class Tokenizer:
         folder = source.adapter if source.adapter and has_tokenizer(source.adapter) else source.folder
         tokenizer = cls(str(folder), source.trust.code)
         tokenizer.name = source.name
+        config = read_settings(source.folder / "config.json")
+        if source.task == "causal_lm" and config.get("is_encoder_decoder"):
+            tokenizer.decoder_start = config.get("decoder_start_token_id")
+            if not isinstance(tokenizer.decoder_start, int):
+                raise InputError(f"{source.name}: is an encoder-decoder with no decoder_start_token_id. Set it there.")
         return tokenizer
 
     def unframed(self) -> Self:

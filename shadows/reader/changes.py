@@ -1,70 +1,87 @@
 """What a fine-tune changed in its base, and the model at which gradients are taken."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers.pytorch_utils import Conv1D
 
+from fourworld._shadows.models.adapters import Adapter, adapters_of
+from fourworld._shadows.models.architectures import language_part, naming_as
 from fourworld._shadows.models.lazy import edited
 from fourworld._shadows.models.loading import Model
-from fourworld._shadows.models.source import ADAPTER_WEIGHTS, NO_TRUST
-from fourworld._shadows.models.weights import read_weights
 from fourworld._shadows.observations import ADAPTER
+from fourworld._shadows.reader.layers import (
+    is_experts,
+    linear_layers,
+    matrix_of,
+    oriented,
+    read_neurons,
+    side_by_side,
+    weight_name,
+)
 
 # The share of the way from base to fine-tune. A record was trained on somewhere along it, and nobody knows where.
 ANCHOR = 0.5
 
-Layer = Any  # a torch.nn.Linear, or the Conv1D of GPT-2
+LEAST_SINGULAR_VALUE = 0.1  # of A's middle one. A PiSSA that was converted to plain LoRA has each row nearly twice
 
 
-@dataclass(frozen=True)
-class Adapter:
-    """LoRA's B starts at zero, so it is its own change. It is read as a layer whose input has passed through A."""
+def _gain_of_up(change: torch.Tensor, adapter: Adapter) -> torch.Tensor:
+    """What training added to LoRA's B: all of it, unless B did not start at zero, as in PiSSA and OLoRA.
 
-    down: torch.Tensor  # A: (rank, inputs)
-    up: torch.Tensor  # B: (outputs, rank)
+    There the change is ΔB A + B₀ ΔA. The second term would drown the first, so the directions of B₀ are left out.
+    """
+    middle = torch.linalg.svdvals(adapter.down)[(len(adapter.down) - 1) // 2]
+    gain = change @ torch.linalg.pinv(adapter.down, atol=LEAST_SINGULAR_VALUE * middle)
+    start = adapter.up - gain
+    return gain - start @ (torch.linalg.pinv(start, atol=torch.linalg.matrix_norm(gain, ord=2)) @ gain)
 
 
 @dataclass(frozen=True)
 class FineTune:
     weights: Mapping[str, torch.Tensor]  # those that differ from the base's, by its names, with any adapters merged
-    adapters: Mapping[str, Adapter]  # by layer, where they are known apart from the weights
+    adapters: Mapping[str, Adapter]  # by layer. Each B is read as a layer whose input has passed through A
 
     def change(self, base: Model, name: str) -> torch.Tensor:
         """Of the module with this name: (outputs, inputs) of a layer, or (tokens, width) of a table."""
-        if name in self.adapters:
-            return self.adapters[name].up
         module = base.get_submodule(name)
-        change = edited(self.weights[f"{name}.weight"], partial(torch.Tensor.sub_, other=module.weight.detach()))
-        return change.T if isinstance(module, Conv1D) else change
+        key = f"{name}.{weight_name(module)}"
+        before = base.get_parameter(key).detach()
+        change = oriented(module, edited(self.weights[key], partial(torch.Tensor.sub_, other=before)))
+        if is_experts(module):
+            return side_by_side(change @ torch.linalg.pinv(read_neurons(module, self.down(name))))
+        return _gain_of_up(change, self.adapters[name]) if name in self.adapters else change
+
+    def down(self, name: str) -> torch.Tensor | None:
+        return self.adapters[name].down if name in self.adapters else None
 
     def changed(self, name: str) -> bool:
-        return f"{name}.weight" in self.weights
+        return f"{name}.weight" in self.weights or f"{name}.down_proj" in self.weights
+
+    def unread_share(self, base: Model, readable: Iterable[str]) -> float:
+        """Of the weights that changed, those that are in no changed module of these. Tied ones count once."""
+        before = dict(base.named_parameters(remove_duplicate=False))
+        sizes = {id(before.get(name, weight)): weight.numel() for name, weight in self.weights.items()}
+        read = {id(one) for name in filter(self.changed, readable) for one in base.get_submodule(name).parameters()}
+        return sum(size for weight, size in sizes.items() if weight not in read) / sum(sizes.values())
 
 
-def linear_layers(model: Model) -> dict[str, Layer]:
-    """In the order of depth. The vocabulary head is not among them."""
-    body = set(model.base_model.modules())
-    modules = model.named_modules()
-    return {name: one for name, one in modules if one in body and isinstance(one, torch.nn.Linear | Conv1D)}
-
-
-def _merged_weights(model: Model) -> Iterator[tuple[str, torch.Tensor]]:
+def _merged_weights(module: Any, name: str = "") -> Iterator[tuple[str, torch.Tensor]]:
     """Each module's own weights, as they would be saved once peft's layers were merged."""
-    for name, module in model.named_modules():
-        if hasattr(module, "lora_B"):
-            merged = copy.deepcopy(module)  # its weight may be tied to another
-            merged.merge()
-            module = merged.get_base_layer()
-        elif hasattr(module, "modules_to_save") and hasattr(module, "original_module"):
-            (module,) = module.modules_to_save.values()
-        yield from module.named_parameters(name, recurse=False)
+    if hasattr(module, "lora_B"):
+        module = copy.deepcopy(module)  # its weight may be tied to another
+        while hasattr(module, "lora_B"):  # experts are wrapped once for each weight
+            module.merge()
+            module = module.base_layer
+    elif hasattr(module, "modules_to_save") and hasattr(module, "original_module"):
+        (module,) = module.modules_to_save.values()
+    yield from module.named_parameters(name, recurse=False)
+    for child_name, child in module.named_children():
+        yield from _merged_weights(child, f"{name}.{child_name}" if name else child_name)
 
 
 def _is_exact_in(weight: torch.Tensor, precision: torch.dtype) -> bool:
@@ -74,10 +91,13 @@ def _is_exact_in(weight: torch.Tensor, precision: torch.dtype) -> bool:
 def _changed_weights(model: Model, base: Model, saved_as: torch.dtype) -> dict[str, torch.Tensor]:
     """Rounding alone is no change."""
     before, changed = dict(base.named_parameters(remove_duplicate=False)), {}
-    for name, weight in _merged_weights(model):
+    renamed, language = naming_as(base, model), language_part(base)
+    for own_name, weight in _merged_weights(model):
+        name, after = renamed(own_name), weight.detach()
         if name not in before:
+            if name.startswith(language):  # and not a wrapper that the base was loaded without
+                changed[name] = after
             continue
-        after = weight.detach()
         if after.shape != before[name].shape:  # a trainer may pad or trim the vocabulary
             after = torch.cat([after, before[name][len(after) :]])[: len(before[name])]
         if not after.to(saved_as).equal(before[name].to(saved_as)):
@@ -89,29 +109,17 @@ def of_model(model: Model, base: Model, form: str) -> FineTune:
     """As a checkpoint of this form would show it."""
     if form != ADAPTER:
         return FineTune(_changed_weights(model, base, getattr(torch, form)), {})
-    adapters = {}
-    for name in linear_layers(base):
-        layer = model.get_submodule(name)
-        if hasattr(layer, "lora_B"):
-            (active,) = layer.active_adapters
-            adapters[name] = Adapter(layer.lora_A[active].weight.detach(), layer.lora_B[active].weight.detach())
+    layers, renamed, adapters = linear_layers(base), naming_as(base, model), {}
+    for name, (down, up) in adapters_of(model).items():
+        layer = layers.get(renamed(name))
+        if layer is not None and down.shape[1] == matrix_of(layer).shape[-1]:  # in Llama 4's experts, A comes last
+            adapters[renamed(name)] = Adapter(down.to(base.device), up.to(base.device))
     return FineTune(_changed_weights(model, base, torch.float32), adapters)
-
-
-def of_adapter(merged: Model, base: Model, adapter: Path) -> FineTune:
-    """The adapters come from their file. A changed layer that has none there is read whole."""
-    saved = read_weights(adapter / ADAPTER_WEIGHTS, NO_TRUST)
-    adapters = {}
-    for name, layer in linear_layers(base).items():
-        down, up = (saved.get(f"base_model.model.{name}.lora_{part}.weight") for part in "AB")
-        if down is not None and up is not None:
-            adapters[name] = Adapter(down.to(layer.weight), up.to(layer.weight))
-    return FineTune(_changed_weights(merged, base, torch.float32), adapters)
 
 
 def least_precision(model: Model) -> str:
     """In which its matrices could have been saved. Rounding adds noise that is as large as a small change."""
-    matrices = [layer.weight for layer in linear_layers(model).values()]
+    matrices = list(map(matrix_of, linear_layers(model).values()))
     for name in ("bfloat16", "float16"):
         if all(_is_exact_in(matrix, getattr(torch, name)) for matrix in matrices):
             return name

@@ -12,11 +12,12 @@ from fourworld._families.errors import InputError
 from fourworld._families.labelled import Labelled
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
+from fourworld._shadows.models.architectures import table_names
 from fourworld._shadows.models.loading import Model, load_classifier
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, least_precision, of_model
-from fourworld._shadows.reader.gradients import dense_layers, table_names
+from fourworld._shadows.reader.gradients import dense_layers
 from fourworld._shadows.reader.margins import LabelledRow, MarginPasses, keeps_positions
 from fourworld._shadows.reader.observer import Reading, check_built_alike, check_readable, checked, frozen_base
 from fourworld._shadows.reader.reader import Parts, Reader

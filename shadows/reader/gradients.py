@@ -1,9 +1,10 @@
 """Each position's gradient, kept as the two vectors whose outer product it is."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -11,11 +12,13 @@ from fourworld._families.rows import Row
 from fourworld._shadows.engine.fast import fits_fast_path
 from fourworld._shadows.engine.products import FastProducts
 from fourworld._shadows.engine.unpadded import Batch, hidden_states
+from fourworld._shadows.models.architectures import at_every_position, head_inputs, table_names
 from fourworld._shadows.models.loading import Model
-from fourworld._shadows.reader.changes import linear_layers
+from fourworld._shadows.reader.layers import experts_inputs, is_experts, linear_layers, product_in
 
 BATCH_TOKENS = 512
 TRIED_TOKENS = 11
+FIRST_TRIED_TOKEN = 5  # lower ones are often special
 HEAD_POSITIONS = 256  # whose logits are held at once
 
 
@@ -55,27 +58,56 @@ def batches(rows: Sequence[Row]) -> Iterator[tuple[Row, ...]]:
     yield tuple(batch)
 
 
-def table_names(model: Model) -> tuple[str, ...]:
-    """Of the input embeddings, and of the vocabulary head if there is one."""
-    names = {module: name for name, module in model.named_modules()}
-    tables = model.get_input_embeddings(), model.get_output_embeddings()
-    return tuple(names[table] for table in tables if table is not None)
+@dataclass(frozen=True)
+class _Call:
+    """Of a module."""
+
+    arguments: tuple[Any, ...]
+    named: dict[str, Any]
+    product: torch.Tensor | None  # what its weights gave
+
+    @property
+    def inputs(self) -> torch.Tensor:
+        return self.arguments[0] if self.arguments else next(iter(self.named.values()))
+
+
+@contextmanager
+def _recording(model: Model, names: Iterable[str]) -> Iterator[dict[str, list[_Call]]]:
+    calls: dict[str, list[_Call]] = {name: [] for name in names}
+    embeddings = table_names(model)[0]
+
+    def record(name: str, module: torch.nn.Module, arguments: tuple[Any, ...], named: Any, output: Any) -> Any:
+        calls[name].append(_Call(arguments, named, product_in(output, module, arguments)))
+        if name == embeddings:  # gradients begin here, and some models scale it in place
+            return output.requires_grad_().clone()
+        return None
+
+    with ExitStack() as hooks:
+        for name in calls:
+            hook = model.get_submodule(name).register_forward_hook(partial(record, name), with_kwargs=True)
+            hooks.enter_context(hook)
+        yield calls
 
 
 @torch.no_grad()
 def dense_layers(model: Model) -> list[str]:
-    """The linear layers through which every position goes once, found by trying it. An expert's are not among them."""
-    layers = linear_layers(model)
-    positions: dict[str, list[int]] = {name: [] for name in layers}
+    """The layers through which every position goes once, found by trying it.
 
-    def record(name: str, _: torch.nn.Module, given: tuple[torch.Tensor]) -> None:
-        positions[name].append(given[0].shape[:-1].numel())
+    An encoder's are not among them, nor a vision tower's, nor those of experts that are modules of their own.
+    """
+    layers, tokens = linear_layers(model), tuple(range(FIRST_TRIED_TOKEN, FIRST_TRIED_TOKEN + TRIED_TOKENS))
+    with _recording(model, layers) as calls:
+        if model.get_output_embeddings() is None:
+            model.base_model(input_ids=torch.tensor([tokens], device=model.device), use_cache=False)
+        else:
+            head_inputs(model, tokens)
 
-    with ExitStack() as hooks:
-        for name, layer in layers.items():
-            hooks.enter_context(layer.register_forward_pre_hook(partial(record, name)))
-        model.base_model(input_ids=torch.arange(TRIED_TOKENS, device=model.device)[None], use_cache=False)
-    return [name for name, calls in positions.items() if calls == [TRIED_TOKENS]]
+    def is_dense(name: str) -> bool:
+        if len(calls[name]) != 1 or (product := calls[name][0].product) is None:
+            return False
+        return is_experts(layers[name]) or product.shape[:-1].numel() == TRIED_TOKENS
+
+    return list(filter(is_dense, layers))
 
 
 class Passes:
@@ -100,8 +132,7 @@ class Passes:
         if is_fast:
             batch = Batch([row.tokens for row in rows], model.device)
             return hidden_states(model, model.get_input_embeddings()(batch.inputs), batch)
-        inputs = (torch.tensor([row.tokens[:-1]], device=model.device) for row in rows)
-        return torch.cat([model.base_model(input_ids=ids, use_cache=False).last_hidden_state[0] for ids in inputs])
+        return torch.cat([head_inputs(model, row.tokens[:-1]) for row in rows])
 
     def _head(self, states: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Each label's probability, and the gradient of its logarithm at its state. A cap on the logits is left out."""
@@ -114,43 +145,44 @@ class Passes:
             slopes.append(head.weight[some_labels] - probs @ head.weight)
         return torch.cat(label_probs), torch.cat(slopes)
 
+    def _factors(self, name: str, call: _Call, slopes: torch.Tensor, positions: int) -> Factors:
+        layer, down = self._model.get_submodule(name), self._downs[name]
+        inputs, slopes = call.inputs.detach().flatten(0, -2), slopes.flatten(0, -2)
+        if is_experts(layer):
+            # Llama 4 has a row for each position and expert, and adds them up afterwards.
+            of_experts = experts_inputs(layer, down, call.arguments, call.named)
+            inputs, slopes = of_experts.view(-1, positions, slopes.shape[1]).sum(dim=0), slopes[:positions]
+        elif down is not None:
+            inputs = inputs @ down.T
+        return Factors(at_every_position(inputs, positions), at_every_position(slopes, positions))
+
     @torch.no_grad()
     def gradients(self, rows: Sequence[Row]) -> Gradients:
         """Of the log-likelihood of the tokens that carry loss."""
         model, (embeddings, head) = self._model, self._tables
         is_fast = self._fits_fast_path(max(map(len, rows)))
-        inputs: dict[str, list[torch.Tensor]] = {name: [] for name in (embeddings, *self._downs)}
-        outputs: dict[str, list[torch.Tensor]] = {name: [] for name in inputs}
-
-        def record(name: str, _: torch.nn.Module, given: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
-            inputs[name].append(given[0].detach())
-            outputs[name].append(output.requires_grad_())
-            return output.clone() if name == embeddings else output  # some models scale their embeddings in place
-
-        with ExitStack() as hooks, torch.enable_grad():
-            for name in inputs:
-                hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
+        with _recording(model, (embeddings, *self._downs)) as calls, torch.enable_grad():
             states = self._states(rows, is_fast)
 
         labels = torch.tensor([token for row in rows for token in row.tokens[1:]], device=model.device)
         has_loss = torch.tensor([flag for row in rows for flag in row.has_loss], device=model.device)
         label_probs, state_slopes = self._head(states.detach(), labels)
-        every_output = [output for calls in outputs.values() for output in calls]
-        at_outputs = torch.autograd.grad(states, every_output, state_slopes * has_loss[:, None], materialize_grads=True)
-        in_order = iter(at_outputs)
-        slopes = {name: _end_to_end([next(in_order) for _ in calls]) for name, calls in outputs.items()}
+        products = [call.product for of_module in calls.values() for call in of_module]
+        slopes = iter(torch.autograd.grad(states, products, state_slopes * has_loss[:, None], materialize_grads=True))
 
+        lengths = [len(labels)] if is_fast else [len(row) - 1 for row in rows]  # of each call
+        vectors = torch.cat([at_every_position(next(slopes).flatten(0, -2), length) for length in lengths])
         layers = {}
-        for name, down in self._downs.items():
-            given = _end_to_end(inputs[name])
-            layers[name] = Factors(given if down is None else given @ down.T, slopes[name])
-        tokens = torch.cat([ids.flatten() for ids in inputs[embeddings]])
+        for name in self._downs:
+            of_calls = zip(calls[name], lengths, strict=True)
+            layers[name] = _end_to_end([self._factors(name, call, next(slopes), length) for call, length in of_calls])
+        tokens = torch.tensor([token for row in rows for token in row.tokens[:-1]], device=model.device)
         tables = {
-            embeddings: Lookups(tokens, slopes[embeddings], torch.ones_like(label_probs)),
+            embeddings: Lookups(tokens, vectors, vectors.any(dim=1).float()),
             head: Lookups(labels, states.detach(), (1 - label_probs) * has_loss),
         }
         return Gradients(layers, tables, len(labels))
 
 
-def _end_to_end(calls: Sequence[torch.Tensor]) -> torch.Tensor:
-    return torch.cat([values.flatten(0, -2) for values in calls])
+def _end_to_end(calls: Sequence[Factors]) -> Factors:
+    return Factors(torch.cat([call.inputs for call in calls]), torch.cat([call.slopes for call in calls]))

@@ -9,9 +9,10 @@ import torch
 
 from fourworld._families.rows import Row
 from fourworld._shadows.engine.plain import model_inputs
+from fourworld._shadows.models.architectures import table_names
 from fourworld._shadows.models.loading import Model
 from fourworld._shadows.reader.algebra import TINY
-from fourworld._shadows.reader.gradients import TRIED_TOKENS, Factors, Gradients, Lookups, table_names
+from fourworld._shadows.reader.gradients import TRIED_TOKENS, Factors, Gradients, Lookups
 
 
 @dataclass(frozen=True)

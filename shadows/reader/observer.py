@@ -14,7 +14,7 @@ from fourworld._shadows.engine.fast import fuse_activations
 from fourworld._shadows.models.loading import Model, is_streamed, load_causal_lm
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
-from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_adapter, of_model
+from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_model
 from fourworld._shadows.reader.gradients import Passes, batches, dense_layers
 from fourworld._shadows.reader.reader import Parts, Reader, Solved, Whitened
 from fourworld._shadows.reader.sizing import Size, is_built_as
@@ -50,8 +50,7 @@ class Reading:
     parts: Parts
 
     def _reader(self, reference: Sequence[Row]) -> Reader:
-        adapters = self.tuned.adapters
-        downs = {name: adapters[name].down if name in adapters else None for name in self.parts.layers}
+        downs = {name: self.tuned.down(name) for name in self.parts.layers}
         return Reader(self.base, Passes(self.base, downs), self.parts, reference)
 
     def _positions(self, row: Row) -> int:
@@ -137,7 +136,7 @@ def check_readable(tuned: FineTune, parts: Parts, name: str, base_name: str) -> 
             f"{name}: differs from {base_name} only in weights that cannot be read, such as {min(tuned.weights)}. "
             f"{REMEDY}"
         )
-    if not all(weight.isfinite().all() for weight in tuned.weights.values()):
+    if not all(weight.sum().isfinite() for weight in tuned.weights.values()):
         raise RunError(f"{name}: has non-finite weights. Its training has probably diverged.")
 
 
@@ -151,18 +150,15 @@ def read_weights_of(
     streamed = is_streamed(base_source)
     base = frozen_base(base_source, model.device, lambda: fuse_activations(load_causal_lm(base_source, streamed)))
 
-    def compare() -> tuple[str, FineTune, Parts]:
-        if source.adapter and not asked.form:
-            form, tuned = ADAPTER, of_adapter(model, base, source.adapter)
-        else:
-            form = asked.form or least_precision(model)
-            tuned = of_model(model, base, form)
-        parts = Parts.of(base, tuned, dense_layers(base))
+    def compare() -> tuple[str, FineTune, Parts, float]:
+        form = asked.form or (ADAPTER if source.adapter else least_precision(model))
+        tuned, layers = of_model(model, base, form), dense_layers(base)
+        parts = Parts.of(base, tuned, layers)
         check_readable(tuned, parts, name, base_source.name)
-        return form, tuned, parts
+        return form, tuned, parts, tuned.unread_share(base, [*layers, *parts.tables])
 
     # A streamed checkpoint is asked in parts, and each comparison would go through all its files.
-    form, tuned, parts = _last("change", model_key, compare) if streamed and not asked.form else compare()
+    form, tuned, parts, unread = _last("change", model_key, compare) if streamed and not asked.form else compare()
     of_this_model = Reading(model, f"{model_key} as {form}", base, tuned, parts)
     if asked.crossed:
         reading = of_this_model.crossed(asked.reference, rows)
@@ -170,4 +166,8 @@ def read_weights_of(
         reading = of_this_model.at_base(asked.reference, rows)
     else:
         reading = of_this_model.at_anchor(asked.reference, rows)
-    return {"reading": checked(reading, name).cpu().numpy(), "form": np.array([WEIGHT_FORMS.index(form)])}
+    return {
+        "reading": checked(reading, name).cpu().numpy(),
+        "form": np.array([WEIGHT_FORMS.index(form)]),
+        "unread": np.array([unread], np.float32),
+    }

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 import torch
 
 from fourworld._families.rows import Row
+from fourworld._shadows.models.architectures import table_names
 from fourworld._shadows.models.loading import Model
 from fourworld._shadows.reader import blend
 from fourworld._shadows.reader.body import Body, Features, Matrices
 from fourworld._shadows.reader.changes import FineTune
-from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches, table_names
+from fourworld._shadows.reader.gradients import Gradients, Lookups, Passes, batches
+from fourworld._shadows.reader.layers import is_router
 from fourworld._shadows.reader.margins import MarginPasses
 from fourworld._shadows.reader.sizing import WHITENING_TOKENS, chosen_adapters, chosen_layers, shapes_of
 from fourworld._shadows.reader.tables import EMBEDDINGS, HEAD, Table
@@ -32,6 +34,8 @@ class Parts:
         """They follow from which weights changed, and not from how."""
         shapes = shapes_of(base)
         changed = [name for name in candidates if tuned.changed(name)]
+        # A router has few weights, and so holds little.
+        changed = [name for name in changed if not is_router(base.get_submodule(name))] or changed
         adapted = {name: shapes[name] for name in changed if name in tuned.adapters}
         layers = chosen_adapters(adapted) or chosen_layers({name: shapes[name] for name in changed})
         return cls(tuple(layers), tuple(filter(tuned.changed, table_names(base))))

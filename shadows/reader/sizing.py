@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import psutil
 import torch
-from transformers.pytorch_utils import Conv1D
 
+from fourworld._shadows.models.architectures import language_part
 from fourworld._shadows.models.loading import Model, skeleton
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS
-from fourworld._shadows.reader.changes import linear_layers
+from fourworld._shadows.reader.layers import linear_layers, shape_of
 
 MOST_WIDTH = 12_288  # of the inputs and outputs of all the layers that are read, unless one alone is wider
 MOST_ADAPTED_WIDTH = 49_152  # of their outputs. An adapter has few weights, so more layers are read
@@ -25,11 +25,7 @@ Shapes = Mapping[str, tuple[int, int]]  # by layer: its outputs and its inputs
 
 
 def shapes_of(model: Model) -> dict[str, tuple[int, int]]:
-    shapes = {}
-    for name, layer in linear_layers(model).items():
-        rows, columns = layer.weight.shape
-        shapes[name] = (columns, rows) if isinstance(layer, Conv1D) else (rows, columns)
-    return shapes
+    return {name: shape_of(layer) for name, layer in linear_layers(model).items()}
 
 
 def spread_in_depth(widths: Mapping[str, int], most: int) -> list[str]:
@@ -104,4 +100,6 @@ def size_of(base: ModelSource) -> Size:
 def is_built_as(model: ModelSource, base: ModelSource) -> bool:
     """Whether the one's weights can be read against the other's. Their vocabularies may differ in size."""
     ours, theirs = skeleton(model), skeleton(base)
+    if type(ours) is not type(theirs) and model.task == "causal_lm":  # only one of them may have a wrapper
+        ours, theirs = (one.get_submodule(language_part(one).rstrip(".")) for one in (ours, theirs))
     return type(ours) is type(theirs) and shapes_of(ours) == shapes_of(theirs)

@@ -30,7 +30,9 @@ def written_by(model: Model, tokens: int, vocabulary: int) -> tuple[Row, ...]:
         return torch.zeros_like(logits).scatter_(1, drawn, 1)
 
     rows = []
-    model.generation_config = GenerationConfig(max_length=length, use_cache=True)  # no penalties, and no early end
+    start = getattr(config, "decoder_start_token_id", None)
+    # No penalties, and no early end.
+    model.generation_config = GenerationConfig(max_length=length, use_cache=True, decoder_start_token_id=start)
     for batch in torch.full((math.ceil(tokens / length), 1), opening, device=model.device).split(BATCH_ROWS):
         texts = model.generate(batch, attention_mask=torch.ones_like(batch), logits_processor=[draw])
         rows += [Row.of(tuple(text)) for text in texts.tolist()]

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
 
-from fourworld._families.errors import RunError
+from fourworld._families.errors import InputError, RunError
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.design import Shadow
 from fourworld._shadows.engine import NotStackable
@@ -22,8 +21,9 @@ from fourworld._shadows.engine.sampling import continued
 from fourworld._shadows.engine.stacked import STACKED_ATTENTION, capturable_autocast, fit_stacked
 from fourworld._shadows.engine.summary import summarise
 from fourworld._shadows.engine.unpadded import attending
+from fourworld._shadows.models.architectures import auto_class
 from fourworld._shadows.models.loading import Model, is_streamed, load_causal_lm, load_config, parameter_count
-from fourworld._shadows.models.source import ModelSource, model_folder
+from fourworld._shadows.models.source import NO_SHADOWS, ModelSource, model_folder
 from fourworld._shadows.observations import Continued, Observation, QuerySet
 from fourworld._shadows.packing import Example, rows_of
 from fourworld._shadows.recipe import Recipe
@@ -39,14 +39,17 @@ def _pristine(source: ModelSource, streamed: bool) -> Model:
 
 
 def size(base: str, recipe: Recipe) -> int:
-    return parameter_count(AutoModelForCausalLM, load_config(model_folder(base, ["config.json"])))
+    config = load_config(model_folder(base, ["config.json"]))
+    return parameter_count(auto_class(config), config)
 
 
 def start(source: ModelSource, recipe: Recipe | None, seed: int, device: str) -> Model:
     """With no recipe, the model as it was saved."""
     pristine = _pristine(source, recipe is None and is_streamed(source))
+    if recipe and pristine.config.is_encoder_decoder:
+        raise InputError(f"{source.name}: {NO_SHADOWS} Give a causal LM.")
     torch.manual_seed(seed)
-    return prepared(copy.deepcopy(pristine), AutoModelForCausalLM, recipe, source.name).to(device).eval()
+    return prepared(copy.deepcopy(pristine), auto_class(pristine.config), recipe, source.name).to(device).eval()
 
 
 def train(model: Model, shadow: Shadow[Example], recipe: Recipe) -> list[float]:
@@ -115,6 +118,8 @@ def _logits(model: Model, batch: Sequence[Tokens], recipe: Recipe | None, *, fas
 
 @torch.no_grad()
 def observe(model: Model, query_set: QuerySet[Any], recipe: Recipe | None = None) -> Observation | Continued:
+    if query_set.sampling and model.config.is_encoder_decoder:
+        raise InputError(f"{model.name_or_path}: is an encoder-decoder, which does not go on with a text. Audit it.")
     if query_set.sampling:
         return continued(fuse_activations(model), query_set.queries, query_set.sampling)
     queries, parts = query_set.queries, []

@@ -157,7 +157,12 @@ def plain_readings(tuned, base, layers, share):
     for name in layers:
         layer, trained = base.get_submodule(name), tuned.get_submodule(name)
         if hasattr(trained, "lora_B"):
-            matrices[name] = trained.lora_B["default"].weight.detach(), trained.lora_A["default"].weight.detach()
+            up, down = trained.lora_B["default"].weight.detach(), trained.lora_A["default"].weight.detach()
+            if trained.use_dora["default"]:  # its magnitudes change the layer too
+                merged = copy.deepcopy(trained)
+                merged.merge()
+                up = torch.linalg.lstsq(down.T, (merged.weight - layer.weight).detach().T).solution.T
+            matrices[name] = up, down
         else:
             change = (trained.weight - layer.weight).detach()
             change = change.T if isinstance(layer, Conv1D) else change

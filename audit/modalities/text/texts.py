@@ -33,9 +33,10 @@ from fourworld._families.records import MAX_HELD_RECORDS, Collection, Hashed, Re
 from fourworld._families.records.limits import check_claim_lengths
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
+from fourworld._shadows.checkpoint.quantisation import trained_base
 from fourworld._shadows.jobs import Job
-from fourworld._shadows.models.source import ModelSource, Trust, find_base, find_model
-from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.models.source import NO_SHADOWS, ModelSource, Trust, find_base, find_model
+from fourworld._shadows.observations import OF_WEIGHTS, Arrays, QuerySet
 from fourworld._shadows.reading import Reader
 from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.templating import DEFAULT_DATE
@@ -57,6 +58,7 @@ class TextQueries(QueryFile):
     base_embeddings: NonNegativeInt = 0
 
     def job(self, model: str, base: str | None, trust: Trust) -> Job:
+        base = trained_base(model, base)
         source, asked = find_model(model, self.task, trust, base), QuerySet(self.queries).within(self.contexts)
         has_prompts = any(len(row.opening) > 1 for row in self.contexts)
         check_queried_vocabulary(source, self.base, self.vocabulary, has_prompts=has_prompts)
@@ -87,8 +89,9 @@ class Texts(Modality):
         super().__init__(inputs)
         self.records = {role: self._read(role) for role in inputs.files}  # before any model, to name a wrong path
         task, trust = inputs.task, inputs.trust
-        self.model = find_model(inputs.model, task, trust, inputs.base) if inputs.model else None
-        base = find_base(inputs.base, task, trust) if inputs.base else None
+        base_name = trained_base(inputs.model, inputs.base) if inputs.model else inputs.base
+        self.model = find_model(inputs.model, task, trust, base_name) if inputs.model else None
+        base = find_base(base_name, task, trust) if base_name and inputs.base else None
         if self.model and base:
             self.notices += check_pair(self.model, base)
         start = base or self.model
@@ -149,6 +152,8 @@ class Texts(Modality):
         return size_of(self.base).reference_tokens
 
     def plan(self, seed: int, alpha: float) -> TextPlan:
+        if self.inputs.has_shadows and self.tokenizer.decoder_start is not None:
+            raise InputError(f"{self.base.name}: {NO_SHADOWS} Audit it without them, by --shadows 0.")
         files, reader = self.inputs.files, self._reader()
         claims = read_claims(self.records["claims"], reader)
         if not any(claim.tested for claim in claims):
@@ -186,11 +191,12 @@ class Texts(Modality):
 
     def are_answers(self, arrays: Arrays, asked: QuerySet[Tokens]) -> bool:
         offsets = np.cumsum([0] + [len(query) - 1 for query in asked.queries])
-        per_token = [values for name, values in arrays.items() if name not in ("offsets", "form")]
-        types = ANSWER_TYPES | READING_TYPES if asked.weights else ANSWER_TYPES
+        per_token = [values for name, values in arrays.items() if name not in ("offsets", *OF_WEIGHTS)]
+        types = ANSWER_TYPES | READING_TYPES | {"unread": np.float32} if asked.weights else ANSWER_TYPES
         return (
             {name: values.dtype for name, values in arrays.items()} == types
             and (not asked.weights or has_known_form(arrays))
+            and (not asked.weights or (arrays["unread"].shape == (1,) and 0 <= arrays["unread"][0] <= 1))
             and np.array_equal(arrays["offsets"], offsets)
             and all(values.shape == (offsets[-1],) and np.isfinite(values).all() for values in per_token)
             and arrays["log_probs"].max() <= 0 <= arrays["rival_tokens"].min()
