@@ -1,5 +1,6 @@
-"""The owner's answers to queries that ask for a reading of the weights."""
+"""The owner's answers to an auditor's queries."""
 
+import json
 import shutil
 
 import pytest
@@ -21,3 +22,9 @@ def test_the_weights_are_never_left_unread_in_silence(case, tmp_path):
         assert not answers.exists()
     fourworld.observe(**arguments, base=tmp_path / "gone", outputs_only=True)
     assert set(load_file(answers)) == {"offsets", "log_probs", "rival_tokens", "rival_log_probs"}
+
+
+def test_the_order_of_the_queries_does_not_tell_the_named_versions(case):
+    queries = json.loads((case.arguments["out"] / "queries.json").read_text())["queries"]
+    targets = json.loads((case.arguments["out"] / "manifest.json").read_text())["targets"]
+    assert targets[0]["relatives"][0]["passages"][0] in queries and queries == sorted(queries)

@@ -81,6 +81,7 @@ class TextManifest(AuditManifest):
     members: tuple[Tokens, ...]
     contexts: Rows = ()  # the rows in which models read the texts, where those hold more
     reference: Rows | None  # that the weights were to be read against. If it is empty, the model wrote its own
+    sorted_together: bool = False  # all the queries; in earlier releases the named versions came last
     base: str
     spellings: dict[int, str]  # of the model's rival tokens, so that a report needs no tokenizer
 
@@ -98,7 +99,9 @@ class TextManifest(AuditManifest):
     def _ask(self, targets: Sequence[Text]) -> QuerySet[Tokens]:
         passages = (passage for target in targets for passage in target.passages)
         versions = sorted(passage for target in targets for passage in target.version_passages(self.versions_asked))
-        return QuerySet.of([*passages, *self.controls, *self.members]).extended(versions).within(self.contexts)
+        others = [*passages, *self.controls, *self.members]
+        asked = QuerySet.of(others + versions) if self.sorted_together else QuerySet.of(others).extended(versions)
+        return asked.within(self.contexts)
 
     def places(self, records: tuple[Tokens, ...], *, in_shadows: bool) -> list[Place]:
         asked = self.asked_of_shadows if in_shadows else self.asked

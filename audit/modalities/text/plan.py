@@ -124,7 +124,7 @@ class TextPlan(Plan[Row]):
     def _ask_about(self, texts: Sequence[Text]) -> QuerySet[Tokens]:
         rows = [*(row for text in texts for row in text.rows), *self.controls, *self.members]
         version_rows = [row for text in texts for row in self._version_rows(text)]
-        return self.ask(rows).extended(sorted(texts_of(version_rows))).within(rows + version_rows)
+        return self.ask(rows + version_rows)
 
     def _ask_all(self, weights: WeightQuery | None) -> None:
         self.asked = replace(self._ask_about(self._case.targets), weights=weights)
@@ -142,6 +142,7 @@ class TextPlan(Plan[Row]):
             "members": texts_of(self.members),
             "contexts": tuple(self.asked_of_shadows.contexts.values()),
             "versions_asked": MAX_VERSIONS,
+            "sorted_together": True,
             "reference": self.asked.weights.reference if self.asked.weights else None,
         }
 
