@@ -48,7 +48,7 @@ _OF_TOKENS = Wording(
     method="tokens",
     resolution=None,
     recipe_advice="Check --base. Correct the recipe, or leave out its learning_rate to have it searched for",
-    more_power="A longer text or more shadows would help.",
+    more_power="A longer text or more comparison models would help.",
     blind_spots=scope.OF_CAUSAL_LMS,
 )
 _OF_MASKED_TOKENS = replace(_OF_TOKENS, blind_spots=scope.OF_DIFFUSION_LMS)
@@ -58,7 +58,7 @@ _OF_LABELLED_TEXTS = Wording(
     method="margins",
     resolution="by as much as the made-up edits do",
     recipe_advice="Check the recipe and the order of the classes",
-    more_power="Models of this recipe keep little of this record, so only the training set itself can settle it.",
+    more_power="Models trained in this way keep little of it, so only the training set itself can settle it.",
     blind_spots=scope.OF_TEXT_CLASSIFIERS,
 )
 _OF_IMAGES = replace(

@@ -39,6 +39,9 @@ from fourworld._audit.metrics.divergence import REMEDY
 from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.tasks import task_named
 
+# The warnings after which nothing is found, with the reason that each claim gets.
+_NO_FINDING = {"shadow-diverged": wording.SHADOW_DIVERGED, "model-unlike-shadows": wording.MODEL_UNLIKE_SHADOWS}
+
 
 class Conclusion:
     def __init__(
@@ -48,9 +51,8 @@ class Conclusion:
         self._stored, self._manifest, self._alpha = stored, stored.manifest, alpha
         self._fits, self._groups, self._guess = fits, groups, guess
         self._task = task_named(self._manifest.task)
-        self._too_few_shadows = wording.more_shadows(self._manifest.shadows_needed, self._manifest.alpha)
         self._warnings = self._first_warnings()  # by kind
-        self._no_finding = self._warnings.get("shadow-diverged") or self._warnings.get("model-unlike-shadows")
+        self._no_finding = next((reason for kind, reason in _NO_FINDING.items() if kind in self._warnings), None)
 
         standing = [] if self._no_finding else [group for group in groups if isinstance(group, ShadowGroup)]
         self._held_out = {group: group.held_out(alpha) for group in standing}
@@ -68,7 +70,7 @@ class Conclusion:
                 f"{diverged} of the shadows diverged, so no error rate can be drawn from them. {REMEDY}"
             )
         if sum(map(len, manifest.shadows)) < manifest.shadows_needed:
-            warnings["few-shadows"] = self._too_few_shadows
+            warnings["few-shadows"] = wording.more_shadows(manifest.shadows_needed, manifest.alpha)
         if self._guess and self._guess.tells_apart:
             warnings["controls-unlike-claims"] = wording.TOLD_APART
         return warnings
@@ -91,13 +93,15 @@ class Conclusion:
         """Where there is none, the target counts as tested."""
         if self._guess and self._vocabulary.is_unlike(group.layout.targets[place].tokens):
             self._warnings["claim-unlike-controls"] = f"Some claims get no verdict. {wording.UNLIKE_CONTROLS}"
-            return wording.UNLIKE_CONTROLS
+            return wording.UNCOMPARABLE
         if self._no_finding:
             return self._no_finding
         nulls = null_scores(group.model, place)
         smallest = min(nulls, key=lambda null: len(nulls[null]))
         if len(nulls[smallest]) < null_size(self._alpha):
-            return wording.too_small_a_null(smallest.name, len(nulls[smallest]), self._alpha, smallest.remedy)
+            message = wording.too_small_a_null(smallest.name, len(nulls[smallest]), self._alpha, smallest.remedy)
+            self._warnings["null-too-small"] = message
+            return wording.TOO_LITTLE_TO_COMPARE
         self._null_sizes[group.layout.numbers[place]] = len(nulls[smallest])
         self._assumptions |= dict.fromkeys(null.assumption for null in nulls)
         return None
@@ -134,7 +138,7 @@ class Conclusion:
 
         group = next((group for group in self._groups if claim.target in group.layout.numbers), None)
         if claim.target is None or group is None:
-            return abstention(claim.untested if claim.target is None else self._too_few_shadows)
+            return abstention(claim.untested if claim.target is None else wording.TOO_LITTLE_TO_COMPARE)
         place = group.layout.numbers.index(claim.target)
         if reason := self._reason_to_abstain(group, place):
             fields["evidence"] = ClaimEvidence(**details(self._stored, group, claim, alpha, verbatim=0))
@@ -145,11 +149,13 @@ class Conclusion:
             **self._tests(claim, group, place), **details(self._stored, group, claim, alpha, verbatim)
         )
         subject = wording.Subject.of(words, claim.noun, evidence)
-        advice = [self._too_few_shadows] if "few-shadows" in self._warnings else []
+        advice = [wording.FEW_SHADOWS] if "few-shadows" in self._warnings else []
         has_known = bool(group.layout.targets[place].relatives)
         may_attribute = bool(self._pooled and self._pooled.tells_records_from_relatives(with_known=has_known))
-        ruling = wording.rule(subject, claim.copies, claim.twins, evidence, alpha, advice, may_attribute=may_attribute)
-        fields["alternatives"] = self._alternatives(group, place, fields["alternatives"])
+        versions = fields["alternatives"] = self._alternatives(group, place, fields["alternatives"])
+        ruling = wording.rule(
+            subject, claim.copies, claim.twins, versions, evidence, alpha, advice, may_attribute=may_attribute
+        )
         is_exact_tested = may_attribute and ruling.verdict is not Verdict.ABSTAIN
         return ClaimResult(
             **ruling._asdict(),

@@ -19,11 +19,11 @@ class Arm(StrEnum):
     @property
     def description(self) -> str:
         return {
-            Arm.KNOWN: "the known relatives",
-            Arm.SINGLE: "one unknown relative",
-            Arm.PAIR: "two different relatives (one or both unknown)",
-            Arm.REPEATED: f"one unknown relative repeated {MANY} times",
-            Arm.SEVERAL: f"{MANY} different unknown relatives",
+            Arm.KNOWN: "the known near-duplicates",
+            Arm.SINGLE: "one unknown near-duplicate",
+            Arm.PAIR: "two near-duplicates, one or both unknown",
+            Arm.REPEATED: f"one unknown near-duplicate, repeated {MANY} times",
+            Arm.SEVERAL: f"{MANY} different unknown near-duplicates",
         }[self]
 
 

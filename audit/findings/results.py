@@ -77,7 +77,7 @@ class Token(Frozen):
     text: str
     evidence: float  # the log likelihood ratio of taught against left out; 0 for the first token of a passage
     novel: bool  # no known relative has it after the same token
-    supported: bool = False  # it lies in a passage that the evidence shows to have been trained on
+    supported: bool = False  # it is among the share `verbatim_at_least` of the tokens with the most evidence
 
 
 class Rival(Frozen):
@@ -183,9 +183,20 @@ class ClaimResult(Frozen):
     copies: tuple[str, ...]
     evidence: ClaimEvidence | None = Field(default=None, repr=False)
 
+    @property
+    def tested_share(self) -> float | None:
+        """Of a text of which only the start was tested."""
+        if self.tokens and self.tested_tokens and self.tested_tokens < self.tokens:
+            return self.tested_tokens / self.tokens
+        return None
+
     def rejects_known_relatives(self, alpha: float) -> bool:
         """Whether training on the known relatives alone is ruled out, whatever unknown ones might explain."""
         return self.verdict.exposed and self.evidence is not None and self.evidence.p_values.get("known", 1) <= alpha
+
+    def points_to_both(self, alpha: float) -> bool:
+        """Whether neither the claim alone nor its known relatives alone explain the model."""
+        return bool(self.versions(AlternativeFinding.FAVOURED)) and self.rejects_known_relatives(alpha)
 
     def versions(self, finding: str) -> list[str]:
         """The ids of the known relatives that have this finding."""

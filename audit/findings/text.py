@@ -49,8 +49,13 @@ def percent(share: float) -> str:
     return f"{100 * share:.2g}%" if share < 0.1 else f"{share:.1%}" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
+def _interval(low: str, high: str) -> str:
+    """Ends that round alike say nothing."""
+    return "" if low == high else f" [{low}, {high}]"
+
+
 def percent_with_interval(figure: Estimate) -> str:
-    return f"{percent(figure.value)} [{percent(figure.low)[:-1]}, {percent(figure.high)[:-1]}]"
+    return percent(figure.value) + _interval(percent(figure.low)[:-1], percent(figure.high)[:-1])
 
 
 def number(value: float) -> str:
@@ -59,7 +64,7 @@ def number(value: float) -> str:
 
 
 def number_with_interval(figure: Estimate) -> str:
-    return f"{number(figure.value)} [{number(figure.low)}, {number(figure.high)}]"
+    return number(figure.value) + _interval(number(figure.low), number(figure.high))
 
 
 def p_value(p: float | None) -> str:

@@ -1,69 +1,30 @@
 """An audit's report, as files."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from typing import Any
 
+from fourworld._audit.calibrators.tails import null_size
 from fourworld._audit.evidence import check
 from fourworld._audit.findings.results import AlternativeFinding, AuditResult, ClaimResult
-from fourworld._audit.findings.text import csv_text, p_value
-from fourworld._audit.findings.verdict import Verdict
-from fourworld._audit.findings.wording import OF_ALTERNATIVES
-from fourworld._audit.report import claim_list, exhibits, first_page, passages
+from fourworld._audit.findings.text import csv_text, percent_with_interval
+from fourworld._audit.findings.wording import BOTH, OF_ALTERNATIVES
+from fourworld._audit.report import claim_list, exhibits, first_page, passages, questions
 from fourworld._audit.report.pages import render
 from fourworld._audit.report.shown import Shown
 from fourworld._audit.tasks import task_named
 
-_WITHOUT_EXPOSURE = {
-    Verdict.NO_EVIDENCE: "For {}, the model shows no clear trace.",
-    Verdict.ABSTAIN: "For {}, the audit cannot speak.",
-}
 
-
-def _words(result: AuditResult) -> dict[str, str]:
+def headline(result: AuditResult) -> list[str]:
+    """What the report opens with, in lines."""
     words = task_named(result.task).wording
-    return {"noun": words.noun, "stage": words.stage, "method": words.method}
-
-
-def _on_versions(claims: Sequence[ClaimResult]) -> Iterator[str]:
-    if excluded := sum(bool(claim.versions(AlternativeFinding.EXCLUDED)) for claim in claims):
-        yield f"For {_count(excluded)}, a named version alone does not explain the model."
-    if favoured := sum(bool(claim.versions(AlternativeFinding.FAVOURED)) for claim in claims):
-        yield f"For {_count(favoured)}, the claimed text alone does not, and the evidence points to a named version."
-
-
-def _count(claims: int) -> str:
-    return "1 claim" if claims == 1 else f"{claims} claims"
-
-
-def _on_collection(result: AuditResult) -> Iterator[str]:
-    found = result.collection
-    if found.found:
-        yield (
-            f"Of {found.works} works, at least {found.at_least} were trained on, themselves or through a "
-            f"near-duplicate (p {p_value(found.p_value)} for all together)."
-        )
-    elif found.p_value is not None:
-        yield f"Together, the {found.works} works show no clear trace (p {p_value(found.p_value)})."
-
-
-def headline(result: AuditResult) -> str:
-    """The whole audit, in a sentence for each kind of finding."""
-    claims, words = result.claims, _words(result)
-    if len(claims) == 1:
-        return " ".join([claims[0].sentence, *_on_versions(claims)])
-    counts = Counter(claim.verdict for claim in claims)
-    exposed = sum(claim.verdict.exposed for claim in claims)
-    sentences = [
-        *_on_collection(result),
-        f"The evidence supports that the {words['noun']} or a near-duplicate was in the {words['stage']} data for "
-        f"{exposed or 'none'} of the {len(claims)} claims.",
-        *_on_versions(claims),
-    ]
-    if result.pooled:
-        sentences.append(f"The audit attributes the exact {words['noun']} for {counts[Verdict.ATTRIBUTE] or 'none'}.")
-    sentences += [text.format(counts[verdict]) for verdict, text in _WITHOUT_EXPOSURE.items() if counts[verdict]]
-    return " ".join(sentences)
+    title, finding, rest = first_page.opening(result, questions.findings(result, words), words.noun)
+    lines = [title, f"{finding.answer} {rest}".strip()]
+    for label, rate in (("Found when untrue", finding.wrong), ("Missed when true", finding.missed)):
+        if isinstance(rate, questions.Counted):
+            lines.append(f"{label}: {percent_with_interval(rate.rate)}, in {rate.rate.n:,} tests {rate.tests}.")
+        elif rate:
+            lines.append(f"{label}: {rate.lower()}.")
+    return lines
 
 
 def exposure_found(claim: ClaimResult) -> str:
@@ -79,7 +40,7 @@ def named_versions(claim: ClaimResult) -> str:
 
 
 def verbatim_share(claim: ClaimResult) -> str:
-    return "–" if claim.verbatim_at_least is None else first_page.lower_bound(claim.verbatim_at_least)
+    return "–" if claim.verbatim_at_least is None else questions.lower_bound(claim.verbatim_at_least)
 
 
 def ordinary_verdict(claim: ClaimResult) -> str:
@@ -107,17 +68,24 @@ def _row(claim: ClaimResult) -> dict[str, Any]:
 
 def _page(result: AuditResult) -> str:
     words = task_named(result.task).wording
+    findings = questions.findings(result, words)
     return render(
         "audit.html",
         result=result,
-        **_words(result),
+        noun=words.noun,
+        stage=words.stage,
+        method=words.method,
         model_name=first_page.model_name(result),
-        questions=first_page.questions(result, words),
+        findings=findings,
+        opening=first_page.opening(result, findings, words.noun),
+        controls_to_confirm=null_size(result.alpha / len(result.claims)),
         cautions=first_page.cautions(result),
-        groups=claim_list.groups(result.claims, words.noun),
+        tested_in_part=list(first_page.tested_in_part(result)),
+        groups=claim_list.groups(result, words.noun),
         tolerances=list(check.TOLERANCES.values()),
         check_deviations=check.DEVIATIONS,
         of_alternatives=OF_ALTERNATIVES,
+        both=BOTH,
         on_exhibits=list(map(Shown.of, result.claims)),
         draw=exhibits,
         passages=passages,

@@ -8,7 +8,7 @@ import numpy as np
 from fourworld._audit.findings.results import LEAST_SUPPORT, Distribution
 from fourworld._audit.metrics.bootstrap import Estimate
 
-LEFT, RIGHT, TOP, ROW = 136, 392, 24, 19  # in the figure's own units
+LEFT, RIGHT, TOP, ROW = 120, 380, 24, 19  # in the figure's own units
 STATISTICS = {
     "unbroken": "Was it learned with no gap? Tested against an unknown relative.",
     "strength": "How strongly was it learned? One exposure is 1; many relatives give more.",

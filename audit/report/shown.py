@@ -7,16 +7,21 @@ from fourworld._audit.findings.results import AlternativeFinding, ClaimResult, K
 from fourworld._audit.report.passages import Run, compared, fitted, marked
 
 # With the longest table of findings, these fill two pages of US Letter.
-TEXT_LINES = 20
-COMPARISON_LINES = 6
+TEXT_LINES = 9
+COMPARISON_LINES = 14  # for all of them together
+COMPARISON_COLUMNS = 38
 COMPARISONS = 2
 PICTURES = 12
 
 
 class ShownRelative(NamedTuple):
     relative: KnownRelative
-    runs: list[Run]
-    is_whole: bool
+    sides: list[tuple[list[Run], bool]]  # the claim's and its own, each with whether it is whole
+
+    @classmethod
+    def of(cls, claim: ClaimResult, relative: KnownRelative, lines: int) -> Self:
+        sides = compared(claim.text, relative.text)
+        return cls(relative, [fitted(side, lines, COMPARISON_COLUMNS) for side in sides])
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,7 @@ class Shown:
         if claim.thumbnail:
             return cls(claim, text, has_whole_text, list(claim.relatives[:PICTURES]), [])
         relatives = _decided_first(claim)[:COMPARISONS]
-        comparisons = [
-            ShownRelative(relative, *fitted(compared(claim.text, relative.text), COMPARISON_LINES))
-            for relative in relatives
-        ]
+        comparisons = [ShownRelative.of(claim, relative, COMPARISON_LINES // len(relatives)) for relative in relatives]
         return cls(claim, text, has_whole_text, relatives, comparisons)
 
     @property
@@ -45,7 +47,7 @@ class Shown:
 
     @property
     def has_all_relatives(self) -> bool:
-        is_cut = not all(comparison.is_whole for comparison in self.comparisons)
+        is_cut = not all(is_whole for comparison in self.comparisons for _, is_whole in comparison.sides)
         return len(self.relatives) == len(self.claim.relatives) and not is_cut
 
     @property

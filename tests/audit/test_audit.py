@@ -77,7 +77,7 @@ def test_a_truncated_shadow_fails_verification_and_is_the_only_one_made_anew(aga
     [
         ("report.json", '"verdict":"record-or-relative"', '"verdict":"attribute"'),
         ("report.json", '"alpha":0.05', '"alpha":0.06'),
-        ("report.html", "does not tell which", "does tell which"),
+        ("report.html", "falls short of showing", "succeeds in showing"),
         ("claims.csv", "no-evidence", "attribute"),
         ("manifest.json", '"seed":0', '"seed":1'),
         ("manifest.json", '"format":3', '"format":4'),
@@ -115,7 +115,7 @@ def test_too_few_shadows_abstain_and_say_how_many_would_do(again):
     result = fourworld.audit(**again | {"shadows": 4, "alpha": 0.001})
     needed = fourworld.plan_audit(**{k: v for k, v in again.items() if k != "shadows"} | {"alpha": 0.001})
     assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN}
-    assert f"--shadows {needed.shadows} would do" in result.claims[0].reasons[0] and needed.shadows > 500
+    assert f"--shadows {needed.shadows} would do" in result.warnings[0].message and needed.shadows > 500
 
 
 def test_a_changed_corpus_neither_reuses_nor_deletes_stale_shadows(again, tmp_path, trained):

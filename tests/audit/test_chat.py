@@ -119,7 +119,7 @@ def test_what_training_never_read_is_not_tested(chat, arguments, tmp_path):
     assert 12 < second.tested_tokens < 72 < second.tokens
     (tmp_path / "drop.toml").write_text(RECIPE.replace('"cut"', '"drop"'))
     result = fourworld.audit(**arguments | {"recipe": tmp_path / "drop.toml"})
-    assert "drops such rows" in result.claims[1].reasons[0] and "claim-dropped" in kinds(result)
+    assert "drops records of this length" in result.claims[1].reasons[0] and "claim-dropped" in kinds(result)
 
 
 def test_leakage_and_a_study_read_conversations_in_their_template(chat, tmp_path):

@@ -34,6 +34,7 @@ from fourworld._shadows.models.source import find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.recipe import ImageRecipe, Recipe
 from fourworld._shadows.tasks import text_classifier
+from tests.audit.reading import check_report
 
 RECIPE = ImageRecipe(
     width=4, epochs=8.0, optimizer="adamw", learning_rate=2e-2, batch_size=32, train_size=128, crop=0, flip=False
@@ -75,13 +76,14 @@ def test_an_ordinary_audit_takes_a_shifted_image_for_the_claim_and_ours_does_not
 
 
 def test_the_report_shows_the_family_as_thumbnails(case, browser):
+    check_report(browser, case.arguments["out"] / "report.html", case.result)
     page = browser.new_page()
     page.goto((case.arguments["out"] / "report.html").as_uri())
     number, claim = next((n, claim) for n, claim in enumerate(case.result.claims) if claim.id == "2/<b>2.png")
     family = page.locator(".family").nth(number)
-    assert claim.copies == ("420",) and "402 (mined, correlation" in family.inner_text()
+    assert claim.copies == ("420",) and "402 (found by the audit)" in family.inner_text()
     assert family.locator("img").evaluate_all("all => all.map(image => image.naturalWidth)") == [16] * 6
-    assert "exact image" in page.inner_text("h1") and not re.search(r"\b(token|text)s?\b", page.inner_text("main"))
+    assert "images?" in page.inner_text("h1") and not re.search(r"\b(token|text)s?\b", page.inner_text("main"))
     assert page.locator("b").count() == 0
 
 

@@ -29,4 +29,4 @@ def test_without_shadows_it_finds_a_body_of_work(cli, monkeypatch, tiny_base, co
         monkeypatch.setattr(demo, name, value)
     status, out, _ = cli("demo", "--out", tmp_path, "--shadows", 0, "--jobs", 1)
     assert status == 0 and "Of 20 texts that were trained on, fourworld finds a trace of 20" in out
-    assert "Of 40 works, at least" in out and "--shadows 0" in out
+    assert "The evidence supports this for at least" in out and "--shadows 0" in out

@@ -101,7 +101,7 @@ def test_nothing_is_attributed_where_the_shadows_show_that_the_test_tells_nothin
     result = planted.result(planted.members(range(100)), alpha=0.2)
     by_chance = [claim for claim in result.claims if max(claim.evidence.p_values.values()) <= 0.2]
     assert by_chance and {claim.verdict for claim in by_chance} == {Verdict.RECORD_OR_RELATIVE}
-    assert "shadows do not show" in by_chance[0].reasons[1] and all(claim.p_value is None for claim in result.claims)
+    assert "too poor at telling" in by_chance[0].reasons[1] and all(claim.p_value is None for claim in result.claims)
 
 
 def test_shadows_tell_claims_from_their_versions():
@@ -232,5 +232,5 @@ def test_the_covered_share_counts_only_runs_of_five():
 def test_the_marked_passages_are_runs_and_do_not_exceed_the_bound():
     evidence = np.r_[np.linspace(3, 4, 10), -2, 9, 9, 9, -2, np.linspace(1, 2, 5)]
     assert np.flatnonzero(best_supported(evidence, 0.75)).tolist() == [*range(10), *range(15, 20)]
-    assert np.flatnonzero(best_supported(evidence, 0.6)).tolist() == list(range(10))
+    assert np.flatnonzero(best_supported(evidence, 0.6)).tolist() == [*range(10), 15, 16]
     assert not best_supported(evidence, 0).any()

@@ -232,9 +232,6 @@ def test_what_needs_shadows_is_null_and_no_p_value_depends_on_alpha():
     for claim in result.claims:
         assert (claim.p_value, claim.holm_p_value, claim.verbatim_at_least, claim.evidence.rates) == (None,) * 4
         assert list(claim.evidence.p_values) == ["H00"]
-    too_strict = analyse_stored(stored, 0.001, "").claims[0]
-    assert (
-        too_strict.exposure.p_value is None
-        and "only 99 controls" in too_strict.reasons[0]
-        and "999" in too_strict.reasons[0]
-    )
+    too_strict = analyse_stored(stored, 0.001, "")
+    assert too_strict.claims[0].exposure.p_value is None
+    assert "only 99 controls, and α = 0.001 takes 999" in too_strict.warnings[-1].message

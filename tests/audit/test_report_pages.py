@@ -8,6 +8,7 @@ import pytest
 import fourworld
 from fourworld._audit.findings.results import Alternative, AlternativeFinding, KnownRelative, Token
 from fourworld._audit.findings.verdict import Verdict
+from fourworld._audit.metrics.bootstrap import Estimate
 from fourworld._audit.report.audit_files import audit_files
 from fourworld._audit.report.first_page import CAUTIONS
 from fourworld._audit.report.study_files import study_files
@@ -68,7 +69,7 @@ def test_it_fits_a_phone_and_breaks_no_id(kind, reported, tab):
 
 def test_marks_differ_without_colour(reported, tab):
     tab.goto(reported["audit"][1].as_uri())
-    styles = ["", "supported", "differs of-claim", "differs of-relative", "edge of-claim", "edge of-relative", "down"]
+    styles = ["", "supported", "differs", "edge", "down"]
     shapes = tab.evaluate(
         """styles => styles.map(name => {
             const span = document.body.appendChild(Object.assign(document.createElement("span"), {className: name}));
@@ -81,7 +82,6 @@ def test_marks_differ_without_colour(reported, tab):
     assert len(set(shapes)) == len(styles)
 
 
-@pytest.mark.xfail(reason="the first page of an audit repeats its answer")
 @pytest.mark.parametrize("word", ["WORD{} ", "line {}\n"])
 def test_the_fullest_first_page_and_exhibit_keep_to_their_pages(word, reported, tab, browser):
     result = reported["audit"][0]
@@ -100,13 +100,18 @@ def test_the_fullest_first_page_and_exhibit_keep_to_their_pages(word, reported, 
         relatives=relatives,
         alternatives=[*versions, Alternative(id="untested")],
         verbatim_at_least=0.5,
+        p_value=0.01,
+        holm_p_value=0.5,
         evidence=changed(claim.evidence, tokens=tokens),
     )
     others = [changed(claim, verdict=verdict, verbatim_at_least=0.9, relatives=()) for verdict in Verdict]
     rate = result.pooled.rates.exposure["H10"]
     rates = {finding: {"H01": rate, "H10": rate} for finding in ("excluded", "favoured")}
-    pooled = changed(result.pooled, alternatives=rates, verbatim_too_high=rate, verbatim_median=0.7)
-    warnings = [Notice(kind=kind, message=kind) for kind in list(CAUTIONS)[2:]]
+    rivals = [changed(one, lr_plus=Estimate(value=9, low=3, high=40)) for one in result.pooled.propositions]
+    pooled = changed(
+        result.pooled, propositions=rivals, alternatives=rates, verbatim_too_high=rate, verbatim_median=0.7
+    )
+    warnings = [Notice(kind=kind, message=kind) for kind in [*list(CAUTIONS)[2:], "claim-cut", "tokens-untested"]]
     fullest = changed(result, claims=(claim, *others), pooled=pooled, warnings=warnings)
     tab.set_content(audit_files(fullest.model_validate(fullest.model_dump(warnings=False)))["report.html"].decode())
     assert "continued in the appendix" in tab.inner_text("#claim-1")
@@ -116,10 +121,13 @@ def test_the_fullest_first_page_and_exhibit_keep_to_their_pages(word, reported, 
 
 def test_a_thousand_claims_are_listed_in_a_few_groups_that_open(reported, tab):
     result = reported["audit"][0]
-    bare, verdicts = changed(result.claims[0], evidence=None, relatives=(), alternatives=()), list(Verdict)
+    bare, verdicts = (
+        changed(result.claims[0], evidence=None, relatives=(), alternatives=(), p_value=0.01, holm_p_value=1),
+        list(Verdict),
+    )
     claims = [changed(bare, id=f"work-{number}", verdict=verdicts[number % 4]) for number in range(1000)]
-    tab.set_content(audit_files(changed(result, claims=tuple(claims)))["report.html"].decode())
-    assert "for 500 of the 1000 claims" in tab.inner_text("#on-exposure")
+    tab.set_content(audit_files(changed(result, claims=tuple(claims)))["report.html"].decode(), timeout=0)
+    assert "for 500 of the 1,000 texts" in tab.inner_text("#on-exposure")
     assert tab.locator("#list").bounding_box()["height"] < 3 * PHONE["height"]
     assert [title.endswith(": 250 claims") for title in tab.locator("#list summary").all_inner_texts()] == [True] * 4
     tab.click("#group-attributed summary")

@@ -296,7 +296,7 @@ def test_a_folder_of_inputs_must_hold_the_same_files(image_audit, tmp_path):
 @pytest.mark.parametrize(
     ("name", "pattern", "forged", "said"),
     [
-        ("report.html", "Findings", "Proof", "report.html"),
+        ("report.html", "Every finding", "Proof", "report.html"),
         ("claims.csv", "\r\n.", "\r\nx", "claims.csv"),
         ("report.json", '"sentence":"', '"sentence":"Guilty. ', "claims/0/sentence"),
         ("report.json", r'"edition":"\d+"', '"edition":"1"', "before its own run"),

@@ -11,6 +11,7 @@ import fourworld
 from fourworld import InputError, Verdict
 from fourworld._families.records import Record, read_records, write_records
 from fourworld._shadows.design import World
+from tests.audit.reading import check_report
 
 TRAIN_SIZE = 256
 
@@ -62,12 +63,14 @@ def test_it_finds_members_and_claims_no_more_than_it_can(bare):
     assert set(fourworld.scores(folder=bare.arguments["out"])["role"]) == {"audited"}
 
 
-def test_the_report_and_the_terminal_lead_with_the_body_of_work(bare, once_more, cli, flags, trained):
+def test_the_report_and_the_terminal_lead_with_the_body_of_work(bare, once_more, cli, flags, trained, browser):
     status, out, _ = cli("audit", *flags(once_more), "--shadows", 0)
     assert (status, trained) == (0, []) and "It trained no shadows" in out
-    assert f"at least {bare.result.collection.at_least} were trained on" in " ".join(out.split())
+    answer = f"The evidence supports this for at least {bare.result.collection.at_least} of the 40 texts."
+    assert f"Was the model trained on some version of these texts?\n{answer}" in out
     page = (once_more["out"] / "report.html").read_text("utf-8")
-    assert page.index('id="on-collection"') < page.index('id="on-exposure"') and "--shadows 0" in page
+    check_report(browser, page, bare.result)
+    assert f'id="answer"><p><strong>{answer}' in page and "--shadows 0" in page
     assert "Without shadows they cannot be excluded" in page and "None seen" not in page
 
 

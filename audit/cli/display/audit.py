@@ -35,17 +35,22 @@ def _row(claim: ClaimResult) -> tuple[str, ...]:
     return claim.id, exposure, versions, verbatim_share(claim), verdict, ordinary_verdict(claim)
 
 
+def _show_headline(result: AuditResult) -> None:
+    for line in headline(result):
+        say(line)
+
+
 def show_audit(result: AuditResult) -> None:
     heads = "claim", "exposure", "named versions", "verbatim at least", "verdict", "ordinary audit"
-    table(heads, list(map(_row, result.claims)))
-    say("In brackets is each p-value after Holm's adjustment for the number of claims.")
-    say(headline(result))
+    columns = zip(heads, *map(_row, result.claims), strict=True)
+    tested_heads, *rows = zip(*(column for column in columns if set(column[1:]) != {"–"}), strict=True)
+    table(tested_heads, rows)
+    say("In brackets is each p-value after Holm's adjustment: the stricter test for many claims.")
     say(f"The audit read the model's {'weights and outputs' if result.access == 'weights' else 'outputs alone'}.")
     if not result.shadows:
-        say(
-            f"It trained no shadows, and ranked each claim among {result.sizes['controls']:,} controls. That tests "
-            "exposure and named versions only, and its silence is no evidence."
-        )
+        say(f"It trained no shadows, and ranked each claim among {result.sizes['controls']:,} controls.")
+    say("")
+    _show_headline(result)
 
 
 def _show_body_of_work(demo: Demo, known: list[ClaimResult]) -> None:
@@ -57,7 +62,7 @@ def _show_body_of_work(demo: Demo, known: list[ClaimResult]) -> None:
     for world, texts in ((World.H10, "were"), (World.H00, "were not")):
         found = [claim.exposure.found for claim in known if demo.truth[claim.id] is world]
         say(f"Of {len(found)} texts that {texts} trained on, fourworld finds a trace of {sum(found)}.")
-    say(headline(demo.result))
+    _show_headline(demo.result)
 
 
 def _show_four_worlds(demo: Demo, known: list[ClaimResult]) -> None:

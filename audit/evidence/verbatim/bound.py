@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.stats import rankdata
 
 from fourworld._audit.calibrators.tails import Values, null_size
 from fourworld._audit.evidence.examined import Shadows
@@ -145,8 +146,8 @@ class GroupBounds:
 
 
 def best_supported(evidence: Values, share: float) -> Flags:
-    """At most this share of a text's tokens: those in the runs whose weakest token has the most evidence."""
+    """This share of a text's tokens: those in the runs whose weakest token has the most evidence."""
     weakest = sliding_window_view(evidence, RUN).min(axis=-1)
     support = sliding_window_view(np.pad(weakest, RUN - 1, constant_values=-np.inf), RUN).max(axis=-1)
-    cutoff = np.sort(support)[::-1][int(share * len(support))]
-    return support > cutoff
+    ranks = rankdata(-support, method="ordinal")
+    return ranks <= np.ceil(round(share * len(support), 6))

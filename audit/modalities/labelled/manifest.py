@@ -37,7 +37,7 @@ class LabelledClaim(StoredClaim):
 
     @property
     def noun(self) -> str | None:
-        return "passage (the claim's first max_tokens tokens)" if self.cut else None
+        return "passage (the start of the claim, as far as training read it)" if self.cut else None
 
 
 class LabelledManifest(AuditManifest):

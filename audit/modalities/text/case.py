@@ -23,8 +23,8 @@ DOCUMENT_PASSAGES = 8  # with long_records = "auto", a longer claim is split and
 
 UNUSED_SIBLINGS = "Supplied siblings that resemble no claim, and name none in a 'claim' field"
 NO_WORDS = "It holds no words. Claim the text itself."
-DROPPED = "It is longer than max_tokens, and the recipe drops such rows. Claim a part that may have been a row."
-PROMPT_TOO_LONG = "Its prompt leaves under {} tokens of max_tokens, so training cut off the text that carries loss."
+DROPPED = "The stated training drops records of this length. Claim a part that may have been a record by itself."
+PROMPT_TOO_LONG = "Its prompt leaves room for under {} tokens, so training cut off the text that it would have learned."
 
 
 @dataclass(frozen=True)
