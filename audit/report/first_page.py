@@ -17,6 +17,7 @@ CAUTIONS = {
     "their kind may explain a trace.",
     "model-is-base": "The model is the same as the one from which it is said to have started.",
     "base-mismatch": "The model may not have started from the one named above.",
+    "weights-unread": "Part of what training changed could not be read, so a trace may be missed.",
     "recipe-contradicted": "The model's own files contradict the stated way of training it.",
     "recipe-not-imitated": "The model was trained in a way that the comparison models could not wholly imitate.",
     "alpha-changed": "The standard for a finding was changed after the audit was planned.",
