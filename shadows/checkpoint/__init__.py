@@ -13,7 +13,7 @@ from fourworld._shadows.checkpoint.draft import Draft, brief, literal, printable
 from fourworld._shadows.checkpoint.files import ARGUMENTS, ARGUMENTS_YAML, CARD, STATE, Checkpoint
 from fourworld._shadows.checkpoint.objective import other_objective
 from fourworld._shadows.checkpoint.rows import add_rows
-from fourworld._shadows.models.source import ADAPTER_CONFIG
+from fourworld._shadows.models.source import ADAPTER_CONFIG, NO_TRUST, Trust
 from fourworld._shadows.recipe import OBJECTIVE, Recipe
 from fourworld._shadows.settings import MAX_TOML_BYTES
 
@@ -35,7 +35,18 @@ _NEEDED = (
 )
 
 
-def _draft(checkpoint: Checkpoint) -> Draft:
+def _add_weights(draft: Draft, checkpoint: Checkpoint, bases: Sequence[str], trust: Trust) -> None:
+    if bases and checkpoint.adapter:
+        draft.remarks.append("The bases were not ranked, since an adapter holds none of its base's weights.")
+    elif bases:
+        from fourworld._shadows.checkpoint.bases import add_bases
+
+        add_bases(draft, checkpoint.name, bases, trust)
+    elif not (checkpoint.adapter or checkpoint.llama_factory or checkpoint.card.axolotl):
+        draft.unknown.append("Whether all weights were trained, as here, or a LoRA was merged in. --base shows it.")
+
+
+def _draft(checkpoint: Checkpoint, bases: Sequence[str] = (), trust: Trust = NO_TRUST) -> Draft:
     """The order matters: the run's length rests on its schedule, its rows on the adapter, and its size on the rows."""
     draft = Draft()
     if sign := other_objective(checkpoint):
@@ -47,6 +58,7 @@ def _draft(checkpoint: Checkpoint) -> Draft:
     arguments.add_batch(draft, checkpoint)
     arguments.add_precision(draft, checkpoint)
     add_adapter(draft, checkpoint)
+    _add_weights(draft, checkpoint, bases, trust)
     add_rows(draft, checkpoint)
     length.add_size(draft, checkpoint)
     if OBJECTIVE not in draft.not_imitated:  # beside another objective, its many settings would be noise
@@ -81,12 +93,22 @@ def _refusal(out: Path) -> InputError:
     return InputError(f"{out}: already exists, and holds something else. Choose another --out, or move it away.")
 
 
-def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
+def recipe(
+    *,
+    checkpoint: str | Path,
+    out: str | Path,
+    base: str | Path | Sequence[str | Path] = (),
+    trust_remote_code: bool = False,
+    allow_pickle: bool = False,
+) -> str:
     """Write the recipe that a checkpoint's files state to `out`, and return its text.
 
     `checkpoint` is a folder, or a name on the Hugging Face hub. Comments give the source of each value, the base model,
-    and what is unknown. The table `not_imitated` names each setting that no key can say. Nothing in the checkpoint is
-    run. A file that holds anything else is never overwritten.
+    and what is unknown. The table `not_imitated` names each setting that no key can say. A file that holds anything
+    else is never overwritten.
+
+    `base` is one or more candidates for the base. The weights rank them, and show a merged LoRA's rank and targets.
+    Nothing in any of the models is run without `trust_remote_code`.
     """
     out = Path(out)
     existing = None
@@ -97,13 +119,16 @@ def recipe(*, checkpoint: str | Path, out: str | Path) -> str:
         if not existing.startswith(f"# {TITLE}".encode()):
             raise _refusal(out)
 
-    files = Checkpoint(str(checkpoint))
-    draft = _draft(files)
-    if OBJECTIVE not in draft.not_imitated and not any(setting.stated for setting in draft.settings.values()):
+    bases = [str(base)] if isinstance(base, str | Path) else list(map(str, base))
+    files = Checkpoint(str(checkpoint), bases[0] if bases else None)
+    draft = _draft(files, bases, Trust(trust_remote_code, allow_pickle))
+    is_stated = any(setting.stated for setting in draft.settings.values())
+    if not (is_stated or bases or OBJECTIVE in draft.not_imitated):
         problems = "".join(f" {printable(sentence)}" for sentence in _not_read(files))
         raise InputError(
             f"{checkpoint}: no {ARGUMENTS}, {ARGUMENTS_YAML}, {STATE}, {ADAPTER_CONFIG} or {CARD} there says how it "
-            f"was trained.{problems} Give the folder that the trainer wrote, or write the recipe by hand."
+            f"was trained.{problems} Give the folder that the trainer wrote, give --base to read the weights, or "
+            "write the recipe by hand."
         )
     _add_context(draft, files)
     text = draft.toml(f"{TITLE} {checkpoint}.")

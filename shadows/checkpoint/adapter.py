@@ -82,5 +82,3 @@ def add_adapter(draft: Draft, checkpoint: Checkpoint) -> None:
             _put(draft, key, axolotl.get(name), f"{AXOLOTL}: {name}")
         if axolotl.get("lora_target_linear"):
             _put(draft, "targets", "all-linear", f"{AXOLOTL}: lora_target_linear")
-    elif not axolotl:
-        draft.unknown.append("Whether all weights were trained, as here, or a LoRA adapter was merged into them.")

@@ -50,6 +50,7 @@ def _scalars(arguments: Described) -> dict[str, Any]:
 
 class Checkpoint:
     def __init__(self, name: str, base: str | None = None) -> None:
+        self.name = name
         self.folder = model_folder(name, [*SETTINGS_FILES, *_OTHER_SETTINGS, ARGUMENTS, CARD])
         self.problems: list[str] = []  # a sentence for each file that cannot be read
         self.adapter = self._read(self.folder / ADAPTER_CONFIG, read_settings) or {}

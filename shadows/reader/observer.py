@@ -16,6 +16,7 @@ from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, anchored, least_precision, of_model
 from fourworld._shadows.reader.gradients import Passes, batches, dense_layers
+from fourworld._shadows.reader.low_rank import with_merged_lora
 from fourworld._shadows.reader.reader import Parts, Reader, Solved, Whitened
 from fourworld._shadows.reader.sizing import Size, is_built_as
 from fourworld._shadows.reader.writing import written_by
@@ -153,6 +154,8 @@ def read_weights_of(
     def compare() -> tuple[str, FineTune, Parts, float]:
         form = asked.form or (ADAPTER if source.adapter else least_precision(model))
         tuned, layers = of_model(model, base, form), dense_layers(base)
+        if form != ADAPTER:
+            tuned = with_merged_lora(tuned, base, layers)
         parts = Parts.of(base, tuned, layers)
         check_readable(tuned, parts, name, base_source.name)
         return form, tuned, parts, tuned.unread_share(base, [*layers, *parts.tables])

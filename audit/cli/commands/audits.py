@@ -36,12 +36,18 @@ def recipe(
         str, Option("The folder that the trainer wrote, or a hub NAME[@REVISION].", is_positional=True)
     ],
     out: Annotated[Path, Option("The TOML file to write.")],
+    base: Annotated[
+        list[str] | None, Option("A candidate for the base; give several to rank them. It shows a merged LoRA too.")
+    ] = None,
+    trust_remote_code: options.RemoteCode = False,
+    allow_pickle: options.AllowPickle = False,
 ) -> None:
     """Write the recipe that a checkpoint's own files state, with the source of each value."""
     from fourworld._audit.cli.display.terminal import note, say
     from fourworld._shadows.checkpoint import recipe
 
-    for line in recipe(checkpoint=checkpoint, out=out).splitlines():
+    trust = {"trust_remote_code": trust_remote_code, "allow_pickle": allow_pickle}
+    for line in recipe(checkpoint=checkpoint, out=out, base=base or (), **trust).splitlines():
         say(line)
     note(f"Written to {out}.")
 
