@@ -19,6 +19,7 @@ from fourworld._audit.evidence.group import Group, ShadowGroup
 from fourworld._audit.evidence.guesser import Guess
 from fourworld._audit.evidence.layout import Stored
 from fourworld._audit.evidence.verbatim.bound import GroupBounds
+from fourworld._audit.evidence.wrong_base import base_holds_controls
 from fourworld._audit.findings import wording
 from fourworld._audit.findings.results import (
     Access,
@@ -40,7 +41,11 @@ from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.tasks import task_named
 
 # The warnings after which nothing is found, with the reason that each claim gets.
-_NO_FINDING = {"shadow-diverged": wording.SHADOW_DIVERGED, "model-unlike-shadows": wording.MODEL_UNLIKE_SHADOWS}
+_NO_FINDING = {
+    "shadow-diverged": wording.SHADOW_DIVERGED,
+    "model-unlike-shadows": wording.MODEL_UNLIKE_SHADOWS,
+    "base-holds-controls": wording.BASE_HOLDS_CONTROLS,
+}
 
 
 class Conclusion:
@@ -69,6 +74,8 @@ class Conclusion:
             warnings["shadow-diverged"] = (
                 f"{diverged} of the shadows diverged, so no error rate can be drawn from them. {REMEDY}"
             )
+        if self._guess and base_holds_controls(self._stored):
+            warnings["base-holds-controls"] = wording.WRONG_BASE
         if sum(map(len, manifest.shadows)) < manifest.shadows_needed:
             warnings["few-shadows"] = wording.more_shadows(manifest.shadows_needed, manifest.alpha)
         if self._guess and self._guess.tells_apart:

@@ -28,6 +28,7 @@ WITHOUT_SHADOWS = (
     "Relatives that nobody has named. Without shadows they cannot be excluded, so no text is attributed, and no share "
     "that was trained on word for word is stated.",
     "A difference between claims and controls that shows neither in their words nor in their length.",
+    "A base that is not the true one, and was itself fine-tuned on the controls. Only plain cases are noticed.",
     "A model that was altered to hide or to fake a trace.",
     _SHARED_WORDING,
     _PRETRAINING,

@@ -19,9 +19,18 @@ TOLD_APART = (
     "A guesser that never sees the model tells the claims from the controls by their words, so other texts of the "
     "claims' kind may explain a trace. Give --controls by the same authors, on the same subjects and of the same time."
 )
+WRONG_BASE = (
+    "The controls read as if the base had been trained on them and the model had not, so any claim would stand out. "
+    "The base may be a sister of the true one: `fourworld recipe MODEL --base A --base B` ranks candidates. If it is "
+    "the true one, the model may have been trained away from the controls: give others."
+)
 # A reason stands on an exhibit, so it has plain words and names no option.
 UNCOMPARABLE = "Its words are unlike those of every comparison text. Training on any text of its kind would lift it."
 MODEL_UNLIKE_SHADOWS = "The model does not behave like the comparison models, so nothing can be concluded."
+BASE_HOLDS_CONTROLS = (
+    "The model that is named as the starting point seems to have been trained on the comparison texts, so nothing can "
+    "be concluded."
+)
 SHADOW_DIVERGED = "The training of some comparison models failed, so nothing can be concluded."
 TOO_LITTLE_TO_COMPARE = "The audit had too little to compare it with. The report's warnings say how much would do."
 FEW_SHADOWS = "There were too few comparison models for the tests' full strength."

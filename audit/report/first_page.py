@@ -13,6 +13,7 @@ _SETTINGS_UNKNOWN = "How the model was trained was not fully known, and was esti
 CAUTIONS = {
     "model-unlike-shadows": wording.MODEL_UNLIKE_SHADOWS,
     "shadow-diverged": wording.SHADOW_DIVERGED,
+    "base-holds-controls": wording.BASE_HOLDS_CONTROLS,
     "controls-unlike-claims": "The claims differ in subject or style from the comparison texts, so other writing of "
     "their kind may explain a trace.",
     "model-is-base": "The model is the same as the one from which it is said to have started.",

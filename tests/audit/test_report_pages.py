@@ -111,7 +111,7 @@ def test_the_fullest_first_page_and_exhibit_keep_to_their_pages(word, reported, 
     pooled = changed(
         result.pooled, propositions=rivals, alternatives=rates, verbatim_too_high=rate, verbatim_median=0.7
     )
-    warnings = [Notice(kind=kind, message=kind) for kind in [*list(CAUTIONS)[2:], "claim-cut", "tokens-untested"]]
+    warnings = [Notice(kind=kind, message=kind) for kind in [*list(CAUTIONS)[3:], "claim-cut", "tokens-untested"]]
     fullest = changed(result, claims=(claim, *others), pooled=pooled, warnings=warnings)
     tab.set_content(audit_files(fullest.model_validate(fullest.model_dump(warnings=False)))["report.html"].decode())
     assert "continued in the appendix" in tab.inner_text("#claim-1")

@@ -90,6 +90,14 @@ def test_without_a_recipe_whole_works_are_read_against_whole_controls(once_more,
     assert any(one.kind == "controls-overlap" and one.message.endswith(": copy.") for one in result.warnings)
 
 
+def test_against_a_sister_that_was_trained_on_the_controls_nothing_is_found(once_more, fine_tune):
+    del once_more["siblings"]
+    sister = fine_tune([record.text for record in read_records(once_more["controls"])], epochs=6.0)
+    result = fourworld.audit(**once_more | {"base": sister})
+    assert "base-holds-controls" in {one.kind for one in result.warnings}
+    assert {claim.exposure.p_value for claim in result.claims} == {None} and not result.collection.found
+
+
 def test_a_budget_that_the_full_design_does_not_fit_trains_nothing(once_more, corpus_file, trained):
     del once_more["controls"]
     for budget in (4, 64):  # with the rate not stated, the full design would take more than 64

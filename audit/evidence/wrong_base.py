@@ -1,0 +1,29 @@
+"""Was the base trained on the controls, and the model not? Then they read low, and every claim stands out.
+
+That happens where the base that was named is a sister of the true one. From the true base, a control's far readings are
+mostly high, since other texts taught some of its phrases. What only the base was taught reads far below.
+"""
+
+import numpy as np
+from scipy.stats import norm
+
+from fourworld._audit.evidence.layout import Stored
+from fourworld._audit.evidence.signals import WEIGHTS
+
+FAR_SHARE = 0.02  # of the controls' tokens: those whose readings lie furthest from the median
+LEVEL = 0.05
+
+
+def base_holds_controls(stored: Stored) -> bool:
+    """For texts: a sign test of the far readings, with each passage as one draw."""
+    manifest, observation = stored.manifest, stored.observations[stored.manifest.model]
+    if WEIGHTS.array not in observation:
+        return False
+    places = manifest.places(manifest.controls, in_shadows=False)
+    readings = WEIGHTS.read(observation, places)
+    passages = np.arange(len(places)).repeat(list(map(manifest.scored_tokens, manifest.controls)))
+
+    departures = readings - np.median(readings)
+    is_far = np.abs(departures) > np.quantile(np.abs(departures), 1 - FAR_SHARE)
+    high_less_low = np.bincount(passages, np.sign(departures) * is_far)
+    return bool(high_less_low.sum() < norm.ppf(LEVEL) * np.linalg.norm(high_less_low))
