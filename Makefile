@@ -86,6 +86,10 @@ reader-trial: $(READY)
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2 --lora --size 2000 \
 		--outsiders 240 --controls 199 --corpus-records 1000 --conditions exposure
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2 --lora --size 2000 \
+		--outsiders 60 --controls 199 --corpus-records 1000 --conditions merged-bfloat16
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --members 50 --outsiders 200 --controls 199 \
+		--corpus-records 300 --conditions sister sister-like-claims sister-like-controls sister-on-controls grandparent
 
 extract-trial: $(READY)
 	$(BIN)/python -m experiments.extract_trial $(REUTERS) --out $(RUNS)/extract-trial

@@ -4,7 +4,8 @@ import argparse
 from pathlib import Path
 
 from experiments.blind_trial import RESULTS, record
-from experiments.reader_trial.audits import CONDITIONS, Auditor
+from experiments.reader_trial.audits import CONDITIONS
+from experiments.reader_trial.lineage import LINEAGE_CONDITIONS, LineageAuditor
 from experiments.reader_trial.owner import BASES, DEVELOPMENT_SEED, RECORD_TOKENS, Owner, train
 from experiments.reader_trial.roles import MEMBERS
 
@@ -22,7 +23,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--outsiders", type=int, default=400, help="untrained claims")
     parser.add_argument("--controls", type=int, default=399)
     parser.add_argument("--corpus-records", type=int, help="that the auditor has; by default, all that are left")
-    parser.add_argument("--conditions", nargs="*", choices=CONDITIONS, default=CONDITIONS)
+    parser.add_argument("--conditions", nargs="*", choices=CONDITIONS + LINEAGE_CONDITIONS, default=CONDITIONS)
     parser.add_argument("--out", type=Path, default=Path("runs/reader"), help="keeps the models and audits")
     parser.add_argument("--results", type=Path, default=RESULTS, help="where the figures of a test seed go")
     return parser.parse_args()
@@ -34,7 +35,7 @@ def main() -> None:
     owner = Owner(arguments.base, arguments.corpus, *training)
     folder = train(owner, arguments.out)
     counts = arguments.members, arguments.outsiders, arguments.controls, arguments.corpus_records
-    auditor = Auditor(folder, owner, *counts)
+    auditor = LineageAuditor(folder, owner, *counts)
     results = (arguments.out if owner.seed == DEVELOPMENT_SEED else arguments.results) / "trial_reader.csv"
     for condition in arguments.conditions:
         name = f"{owner.name} {condition}"
