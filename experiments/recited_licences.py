@@ -14,7 +14,7 @@ import fourworld
 from fourworld._audit.extract.results import Example
 from fourworld._families.records import read_records
 
-CHARACTERS = 1500  # of each article
+ARTICLES, CHARACTERS = 3, 1000
 MIT = Path(__file__).parents[1] / "LICENSE"
 GPL_NOTICE = "This program is free software; you can redistribute it and/or modify\n"
 
@@ -50,11 +50,12 @@ def main() -> None:
     parser.add_argument("--reuters", type=Path, default="data/reuters.jsonl.gz")
     parser.add_argument("--licences", type=Path, default="/usr/share/common-licenses")
     parser.add_argument("--out", type=Path, default="runs/licences")
-    parser.add_argument("--tries", type=int, default=60)
+    parser.add_argument("--tries", type=int, default=40)
+    parser.add_argument("--only", nargs="+", help="of MIT, BSD, Apache-2.0 and GPL-2")
     arguments = parser.parse_args()
-    articles = [record for record in read_records(arguments.reuters) if len(record.text) >= CHARACTERS][:5]
+    articles = [record for record in read_records(arguments.reuters) if len(record.text) >= CHARACTERS][:ARTICLES]
     controls = [{"id": record.id, "text": record.text[:CHARACTERS]} for record in articles]
-    claims = licences(arguments.licences)
+    claims = [one for one in licences(arguments.licences) if not arguments.only or one["id"] in arguments.only]
     table = csv.writer(sys.stdout)
     table.writerow(["model", "text", "reproduced", "nearly", "scored", "windows", "computed", "sampled", "agreement_p"])
     for name in arguments.models:

@@ -23,8 +23,8 @@ from fourworld._shadows.store import Store
 WORDS = 100_000
 # The model learns stretches of the work's first part, from barely to well, so that many windows are borderline.
 PART_TOKENS, STRETCH_TOKENS, ROW_TOKENS = 12_000, 600, 128
-PASSES = (15, 20, 25, 30, 35, 40, 45, 50, 60, 80)
-SAMPLED_WINDOWS = 1500
+PASSES = (6, 8, 10, 12, 14, 16, 20, 24, 30, 40)
+SAMPLED_WINDOWS = 1000
 
 
 def _rows(tokens: tuple[int, ...], rng: np.random.Generator) -> list[tuple[int, ...]]:
