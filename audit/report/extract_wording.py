@@ -76,7 +76,15 @@ def _versions_sentence(result: ExtractResult) -> str:
     if counts.total() == 1:
         ending = {"claim": "the work's own wording", "sibling": "that version", "both": "each in its place"}
         return f"Where the work and another version differ, it follows {ending[next(iter(counts))]}."
-    return f"Of {counts.total():,} comparisons with another version, it follows {', and '.join(named)}."
+    return f"Of {counts.total():,} comparisons with another version, it follows {', '.join(named)}."
+
+
+def many_comparisons_sentence(result: ExtractResult) -> str:
+    adjusted = [one.holm_p_value for claim in result.claims for one in claim.versions if one.holm_p_value]
+    if not (failing := sum(p_value > result.alpha for p_value in adjusted)):
+        return ""
+    findings = "Its finding fails" if len(adjusted) == 1 else f"Of its {len(adjusted):,} findings, {failing:,} fail"
+    return f"{findings} the stricter test that allows for the number of comparisons."
 
 
 def answer(result: ExtractResult) -> list[str]:
