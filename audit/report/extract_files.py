@@ -1,7 +1,5 @@
 """The report of an extraction, as files."""
 
-import re
-from difflib import SequenceMatcher
 from typing import Any
 
 from fourworld._audit.extract.coverage import NEAR
@@ -10,18 +8,10 @@ from fourworld._audit.extract.results import Example, ExtractResult, Recited, Re
 from fourworld._audit.findings.text import csv_text
 from fourworld._audit.report import extract_wording
 from fourworld._audit.report.pages import render
-from fourworld._audit.report.side_by_side import Segment
+from fourworld._audit.report.passages import differences
 
 EXHIBITS, LISTED_CLAIMS = 100, 200
 SHOWN_EXAMPLES = 2
-_WORD_OR_SPACE = re.compile(r"\s+|\w+|.")
-
-
-def compared(text: str, other: str) -> list[Segment]:
-    """The text, cut where it starts and stops agreeing with the other."""
-    own, others = _WORD_OR_SPACE.findall(text), _WORD_OR_SPACE.findall(other)
-    changes = SequenceMatcher(None, own, others, autojunk=False).get_opcodes()
-    return [Segment("".join(own[start:stop]), kind == "equal") for kind, start, stop, *_ in changes if stop > start]
 
 
 def shown_examples(claim: RecitedClaim) -> list[Example]:
@@ -47,7 +37,7 @@ def extract_files(result: ExtractResult) -> dict[str, bytes]:
         listed=claims[:LISTED_CLAIMS],
         exhibited={claim.id: claim for claim in shown[:EXHIBITS]},
         shown_examples=shown_examples,
-        compared=compared,
+        differences=differences,
         near=NEAR,
         lead=LEAD,
     )
