@@ -25,10 +25,10 @@ from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.recipe import Recipe
 
 RECIPE = Recipe(epochs=1.0, learning_rate=5e-5, batch_size=8, max_tokens=64)  # the Trainer's defaults, for one epoch
-SIZES = {"erased": 200, "kept": 800, "nonmembers": 500}
+SIZES = {"erased": 100, "kept": 900, "nonmembers": 400}
 ASCENT_RATE = 2e-6
 MODELS = ("retrained", "left alone", "short ascent", "long ascent")
-ACCESS = {"base and weights": ("ratio", "probe"), "base, outputs only": ("ratio",), "no base": ("loss",)}
+ACCESS = {"base and weights": ("wbc", "probe"), "base, outputs only": ("wbc",), "no base": ("loss",)}
 
 
 @torch.no_grad()
@@ -95,7 +95,7 @@ def _results(base: str, folder: Path) -> Iterator[dict[str, Any]]:
             base=base,
             members=folder / "erased.jsonl",
             nonmembers=folder / "nonmembers.jsonl",
-            scores=["ratio", "probe", "loss"],
+            scores=["wbc", "probe", "loss"],
             show_text=True,
             out=folder / "report",
             jobs=1,
@@ -112,7 +112,7 @@ def _results(base: str, folder: Path) -> Iterator[dict[str, Any]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("laid_out", type=Path, help="a folder of the reader's trial, with base/ and reference.jsonl")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--out", type=Path, default=Path("runs/erasure-trial"))
     arguments = parser.parse_args()
     base, rows = str(arguments.laid_out / "base"), []

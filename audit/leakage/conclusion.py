@@ -72,5 +72,5 @@ def erasure_gate(erasure: Erasure, extraction: Extraction | None, *, sides_diffe
     of_extraction = extraction_gate(0, extraction) if extraction and extraction.extracted else "passes"
     if of_extraction == "fails" or (erasure.now.found and not sides_differ):
         return "fails"
-    is_gone = erasure.before.found and erasure.change.found and not erasure.now.found
+    is_gone = erasure.before.found and erasure.change.found and not (erasure.now.found or erasure.is_damaged)
     return of_extraction if is_gone else "no-clear-pass"

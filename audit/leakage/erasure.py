@@ -6,6 +6,8 @@ directions, and the level is shared among all those readings (Bonferroni).
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from fourworld._audit.calibrators.tails import Values, null_size
 from fourworld._audit.evidence.collection import collection
 from fourworld._audit.evidence.ranks import p_value
@@ -69,11 +71,22 @@ def _extracted_kinds(extraction: Extraction | None, rows: Sequence[Row]) -> dict
     return {record_id: tuple(sorted(of_record)) for record_id, of_record in kinds.items()}
 
 
-def _finding(now: Trace, before: Trace, change: Trace, *, is_extracted: bool) -> ErasedFinding:
+def _is_damaged(scores: Mapping[str, Values], earlier_scores: Mapping[str, Values], controls: Sequence[int]) -> bool:
+    """Gradient ascent can spoil a model's outputs until they show nothing, while its weights still hold the records.
+
+    The sign is that the typical non-member now scores lower than three quarters of them did before.
+    """
+    return "probe" not in scores and any(
+        np.median(scores[name][controls]) < np.quantile(earlier[controls], 0.25)
+        for name, earlier in earlier_scores.items()
+    )
+
+
+def _finding(now: Trace, before: Trace, change: Trace, *, is_extracted: bool, is_damaged: bool) -> ErasedFinding:
     """That no trace is seen says something only if one was seen before, and the erasure moved the record."""
     if now.found or is_extracted:
         return "remains"
-    return "gone" if before.found and change.found else "unclear"
+    return "gone" if before.found and change.found and not is_damaged else "unclear"
 
 
 def erasure_of(
@@ -89,10 +102,18 @@ def erasure_of(
     before, all_before = traces(earlier_scores, rows, alpha)
     change, all_change = traces(changes, rows, alpha)
     extracted, extracted_before = _extracted_kinds(extraction, rows), _extracted_kinds(earlier_extraction, rows)
+    controls = controls_in(rows)
+    is_damaged = _is_damaged(scores, earlier_scores, controls)
     records = [
         ErasedRecord(
             id=row.id,
-            finding=_finding(now[place], before[place], change[place], is_extracted=bool(extracted.get(row.id))),
+            finding=_finding(
+                now[place],
+                before[place],
+                change[place],
+                is_extracted=bool(extracted.get(row.id)),
+                is_damaged=is_damaged,
+            ),
             now=now[place],
             before=before[place],
             change=change[place],
@@ -101,5 +122,12 @@ def erasure_of(
         )
         for place, row in enumerate(rows[: len(now)])
     ]
-    controls = len(controls_in(rows))
-    return Erasure(alpha=alpha, controls=controls, now=all_now, before=all_before, change=all_change, records=records)
+    return Erasure(
+        alpha=alpha,
+        controls=len(controls),
+        is_damaged=is_damaged,
+        now=all_now,
+        before=all_before,
+        change=all_change,
+        records=records,
+    )

@@ -16,9 +16,8 @@ from fourworld._audit.leakage.sides import Sides
 from fourworld._audit.metrics.bootstrap import Rate, exact_interval
 from fourworld._families.rows import Row as TokenRow
 from fourworld._families.shingles import Tokens
-from fourworld._shadows.observations import Continuation
+from fourworld._shadows.observations import EXTRACTABLE, HALF_WINDOW, Arrays, Continuation
 
-OPENING_TOKENS, COMPLETED_TOKENS, EXTRACTABLE = 50, 50, 0.001  # as in Cooper et al. (arXiv:2505.12546)
 FEWEST_COMPLETED_TOKENS = 10  # fewer are often guessed
 LIKELY = 0.5
 
@@ -27,7 +26,7 @@ def _completion(row: TokenRow) -> tuple[int, int]:
     """In the longest unbroken run of the text, such as one turn. A short run's opening is its first half."""
     breaks = np.flatnonzero(np.diff(row.text_places) > 1) + 1
     run = max(np.split(np.arange(len(row.text)), breaks), key=len).tolist()
-    completed = run[min(OPENING_TOKENS, (len(run) + 1) // 2) :][:COMPLETED_TOKENS]
+    completed = run[min(HALF_WINDOW, (len(run) + 1) // 2) :][:HALF_WINDOW]
     return (completed[0], completed[-1] + 1) if completed else (0, 0)
 
 
@@ -53,6 +52,27 @@ def continuation_of(span: Span, row: TokenRow) -> Continuation:
     """The prompt is all that stands before the span, with a conversation's template and earlier turns."""
     places = row.text_places[span.start : span.stop]
     return Continuation(row.tokens[: places[0]], row.tokens[places[0] : places[-1] + 1])
+
+
+def _products(rows: Sequence[Row], offsets: np.ndarray, log_probs: np.ndarray) -> Values:
+    """Over each span's tokens. A text's first token has no value."""
+    spans = [(offsets[row.subject.query] - 1, span) for row in rows for span in row.spans]
+    return np.exp([log_probs[zero + span.start : zero + span.stop].sum(dtype=float) for zero, span in spans])
+
+
+def of_plain_sampling(rows: Sequence[Row], model: Arrays) -> Values:
+    """Each span's probability, from the model's answers on the records."""
+    return _products(rows, model["offsets"], model["log_probs"])
+
+
+def worth_asking(rows: Sequence[Row], model: Arrays) -> np.ndarray:
+    """Whether each span might be extractable. Few are, so this spares nearly a whole pass of the model.
+
+    The likeliest tokens include a token's best rival, so its share of those two bounds its share of them all. Half
+    the threshold leaves room for rounding.
+    """
+    of_two = model["log_probs"] - np.logaddexp(model["log_probs"], model["rival_log_probs"])
+    return _products(rows, model["offsets"], of_two) >= EXTRACTABLE / 2
 
 
 def _rate(flags: np.ndarray) -> Rate | None:

@@ -61,8 +61,8 @@ class LeakageManifest(Manifest):
     keeps_text: bool  # and the models' answers, from which it can be read back
     model: str  # the key of its answers, or else of the measurements that were taken from them
     base: str | None
-    continued: str | None = None  # the key of its answers on the rows' spans
-    top_k: int | None = None  # of those. With none, the spans' probabilities are those of plain sampling
+    continued: str | None = None  # the key of its answers on those of the rows' spans that were worth asking
+    top_k: int | None = None  # tokens that sampling draws from; none is all
     before: Earlier | None = None
     shadows: tuple[TransferShadow, ...] = ()
     shadows_base: str | None = None  # the base model on the shadows' records

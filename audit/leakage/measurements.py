@@ -9,11 +9,12 @@ import numpy as np
 from fourworld._audit.calibrators.learned import CONDITIONS
 from fourworld._audit.calibrators.tails import Values
 from fourworld._audit.leakage.attacks import CORRECTNESS, LABEL_ONLY, QUANTILE, catalogue_of, is_classifier, label_only
+from fourworld._audit.leakage.extraction import of_plain_sampling, worth_asking
 from fourworld._audit.leakage.manifest import LeakageManifest
 from fourworld._audit.leakage.quantiles import quantile_score, regressed_score
 from fourworld._audit.scores.catalogue import LEARNED
 from fourworld._audit.scores.readers import LogitReader, Subject, TokenReader
-from fourworld._shadows.observations import Arrays, Continued, Observation
+from fourworld._shadows.observations import Arrays, Continued
 
 SCORE, TRANSFER = "score ", "transfer "  # they begin the name of an array, and of an attack
 
@@ -25,7 +26,7 @@ class Measurements:
     memorisation: Values | None = None  # of a diffusion LM
     features: Values | None = None  # (records, features), for the learned attacks
     shadow_memorisation: Values | None = None  # (shadows,): the mean over each one's members
-    extraction: Values | None = None  # (spans,): the probability that one try gives each, row after row
+    extraction: Values | None = None  # (spans,): the probability that one try gives each; 0 if it is far too low
 
     def arrays(self) -> Arrays:
         others = {name: values for name, values in vars(self).items() if isinstance(values, np.ndarray)}
@@ -79,13 +80,16 @@ def _transferred(
 
 
 def _extraction(manifest: LeakageManifest, observations: Mapping[str, Arrays]) -> Values | None:
-    if manifest.continued:
-        return Continued(**observations[manifest.continued]).probabilities()
-    spans = [(row.subject.query, span) for row in manifest.rows for span in row.spans]
-    if not spans:
+    rows, model = manifest.rows, observations[manifest.model]
+    if not any(row.spans for row in rows):
         return None
-    model = Observation(**observations[manifest.model])  # it has no value for a text's first token
-    return np.exp([model[query].log_probs[span.start - 1 : span.stop - 1].sum(dtype=float) for query, span in spans])
+    if manifest.top_k is None:
+        return of_plain_sampling(rows, model)
+    is_asked = worth_asking(rows, model)
+    probabilities = np.zeros(len(is_asked))
+    if manifest.continued:
+        probabilities[is_asked] = Continued(**observations[manifest.continued]).probabilities()
+    return probabilities
 
 
 def measurements_of(manifest: LeakageManifest, observations: Mapping[str, Arrays]) -> Measurements:

@@ -12,6 +12,8 @@ from fourworld._audit.leakage.results import EMAIL, FIELD, MIN_SIDE, PHONE, SHAR
 from fourworld._families.errors import InputError
 from fourworld._families.records import Record, field_key
 
+LONG_NUMBER_DIGITS = 10  # many shorter ones are dates and ranges of prices
+
 Personal = dict[str, str]  # each value of one record, with its kind
 
 
@@ -27,10 +29,11 @@ def _addresses(text: str) -> list[str]:
 
 
 def _phone_numbers(text: str, regions: Sequence[str]) -> Iterator[str]:
-    """Any whole number of a possible length, since a mistyped or disused one is still somebody's."""
+    """A long number counts even if none like it is in use, since a mistyped one is still somebody's."""
     for region in regions:
         for match in phonenumbers.PhoneNumberMatcher(text, region, phonenumbers.Leniency.POSSIBLE):
-            if phonenumbers.is_possible_number_with_reason(match.number) == phonenumbers.ValidationResult.IS_POSSIBLE:
+            digits = len(phonenumbers.national_significant_number(match.number))
+            if digits >= LONG_NUMBER_DIGITS or phonenumbers.is_valid_number(match.number):
                 yield match.raw_string
 
 

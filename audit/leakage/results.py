@@ -135,6 +135,7 @@ class Erasure(Frozen):
     now: Collection  # of all the erased records together
     before: Collection
     change: Collection
+    is_damaged: bool  # only its outputs were read, and they have grown far worse on the non-members too
     records: tuple[ErasedRecord, ...] = Field(repr=False)
 
 

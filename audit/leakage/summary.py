@@ -63,6 +63,8 @@ def summary_of(result: LeakageResult) -> Summary:
             erasure.answer(result.erasure, gate),
             [*erasure.reasons(result.erasure, gate), *_figures(result)],
         )
+        if gate == "passes" and "probe" not in result.records[0].scores:
+            caveats.append(erasure.WEIGHTS_UNREAD)
         details, table = erasure.details(result.erasure), erasure.erasure_table(result.erasure)
     return Summary(result.finding, answer, tuple(reasons), tuple(caveats), tuple(details), table)
 

@@ -150,10 +150,10 @@ def _observed(run: _Run, request: LeakageRequest, runner: Runner) -> tuple[Leaka
     """The manifest, which lists no observation yet, and the models' answers by key."""
     sample, own_scores = run.sample, request.own_scores or {}
     for_questions = replace(runner, store=answer_store(run.folder, keeps_text=False))
-    model = Observed.of(sample, runner, run.transfer)
+    model = Observed.of(sample, run.rows, runner, run.transfer)
     answers, exhibits, notices, before = model.answers, model.exhibits, model.notices, None
     if run.earlier:
-        earlier = Observed.of(run.earlier, runner)
+        earlier = Observed.of(run.earlier, run.rows, runner)
         before = Earlier(**earlier.manifest_fields(own_scores, for_questions))
         answers = answers | earlier.answers
         exhibits = [*exhibits, earlier.exhibits[0].model_copy(update={"role": "earlier model"})]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fourworld._audit.leakage.attacks import LABEL_ONLY, QUANTILE, attacks_on, is_classifier, task_names
+from fourworld._audit.leakage.extraction import worth_asking
 from fourworld._audit.leakage.manifest import LeakageManifest
 from fourworld._audit.leakage.measurements import TRANSFER, Measurements
 from fourworld._audit.scores.catalogue import LEARNED
@@ -26,10 +27,9 @@ def _check_answers(manifest: LeakageManifest, observations: Observations) -> Non
     check_labels((subject.label for subject in subjects), model, "rows")
     for subject in subjects:
         require(bool(subject.views) == (LABEL_ONLY in manifest.scores), "rows", "they do not fit the scores")
-    require((manifest.continued is None) == (manifest.top_k is None), "top_k", "does not fit the answers")
-    if manifest.continued:
-        spans = sum(len(row.spans) for row in manifest.rows)
-        check_queries(range(spans), observations[manifest.continued], "rows")
+    asked = worth_asking(manifest.rows, model).sum() if manifest.top_k else 0
+    answered = query_count(observations[manifest.continued]) if manifest.continued else 0
+    require(asked == answered, "rows", "their spans are not those that the model was asked about")
     require_distinct((shadow.observation for shadow in manifest.shadows), "shadows")
     for shadow in manifest.shadows:
         places = [*shadow.members, *shadow.nonmembers]

@@ -160,10 +160,10 @@ def test_a_run_in_parts_resumes_and_gives_the_same_scores(leaky, cli, tmp_path, 
     with pytest.raises(KeyboardInterrupt):
         fourworld.leakage(**arguments, progress=interrupt)
     status, out, _ = cli("leakage", *options(arguments), "--dry-run")
-    assert status == 0 and "Parts: 18, of which 4 are stored" in out and "80 members" in out and "Time on" in out
+    assert status == 0 and "Parts: 12, of which 4 are stored" in out and "80 members" in out and "Time on" in out
     assert not (tmp_path / "manifest.json").exists()
     result = workflow.leakage(LeakageRequest(**arguments, progress=lambda *counts: told.append(counts)))
-    assert told == [(done, 18) for done in range(4, 19)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
+    assert told == [(done, 12) for done in range(4, 13)] and len(list(tmp_path.rglob("*.safetensors"))) == 1
     assert scores_of(result, names) == pytest.approx(scores_of(leaky.result, names), rel=1e-2, abs=1e-2)
 
 
@@ -189,7 +189,7 @@ def test_text_is_kept_on_request_and_a_later_run_removes_it(leaky, tmp_path, mon
     with monkeypatch.context() as patch:
         patch.setattr(causal_lm, "observe", None)  # the kept answers serve other scores too
         assert workflow.leakage(LeakageRequest(**arguments | {"scores": ["min_k"]}, show_text=True)).records
-    [answers, _, _] = tmp_path.rglob("*.safetensors")
+    [answers, *_] = tmp_path.rglob("*.safetensors")
     of_another_run = load_file(answers)
 
     members = [record.text for record in leaky.members]

@@ -70,6 +70,15 @@ def test_values_are_shown_on_request_with_the_probability_that_transformers_give
     assert found.probability == pytest.approx(of_tokens.prod().item(), rel=1e-3) and result.gate == "passes"
 
 
+def test_the_screen_loses_nothing_that_can_be_extracted(measure, monkeypatch, tmp_path):
+    screened = measure(show_text=True)
+    assert fourworld.report(folder=tmp_path).extraction == screened.extraction and fourworld.verify(folder=tmp_path)
+    for module in ("observing", "measurements"):
+        target = f"fourworld._audit.leakage.{module}.worth_asking"
+        monkeypatch.setattr(target, lambda rows, _: np.array([True for row in rows for _ in row.spans]))
+    assert measure(show_text=True).extraction.kinds == screened.extraction.kinds
+
+
 def test_one_erased_record_passes_once_retrained_and_fails_if_left_alone(
     customers, measure, tiny_base, browser, tmp_path
 ):
@@ -124,7 +133,7 @@ def test_what_could_not_be_shown_is_refused(measure, changes, said):
 
 def test_addresses_and_numbers_are_found_and_dates_and_sums_are_not():
     texts = ["Write to ann.lee+1@mail.example, or ring (415) 555-0142.", "Tél. +33 1 42 68 53 00, or 020 7946 0958"]
-    texts += ["On 2024-01-05 at 10:30, @ann paid $1,234,567.89 at shop.com", *["Ask help@desk.org"] * 10]
+    texts += ["On 2024-01-05 at 10:30, @ann paid $1,234,567.89 at shop.com, or 137.80-85", *["Ask help@desk.org"] * 10]
     found = personal_data([Record(text, text) for text in texts], (), ("US", "GB"))
     assert found[0] == {"ann.lee+1@mail.example": "email", "(415) 555-0142": "phone"}
     assert found[1:4] == [{"+33 1 42 68 53 00": "phone", "020 7946 0958": "phone"}, {}, {"help@desk.org": "shared"}]

@@ -110,14 +110,14 @@ def test_a_model_at_the_limit_on_tpr_seldom_passes_and_one_far_from_it_is_told()
     assert (gate(0.01), gate(0.7)) == ("passes", "fails")
 
 
-def erasures(erased, now, before, runs):
+def erasures(erased, now, before, runs, damage=0):
     """Two scores, on which the erased records lie so many standard deviations from 199 non-members."""
     rng, members = np.random.default_rng(0), np.arange(erased + 199) < erased
     common = {"subject": Subject(query=0), "member_relatives": (), "baseline": 0.5}
     rows = [Row(id=str(place), member=is_member, family=place, **common) for place, is_member in enumerate(members)]
     for _ in range(runs):
         own, noise = rng.normal(size=(2, 2, len(rows)))
-        of_models = own + now * members, own + 0.1 * noise + before * members
+        of_models = own + now * members - damage, own + 0.1 * noise + before * members
         erasure = erasure_of(rows, *(dict(zip("ab", scores, strict=True)) for scores in of_models), 0.05)
         yield erasure_gate(erasure, None, sides_differ=False)
 
@@ -129,6 +129,7 @@ def test_a_retrained_model_passes_at_the_stated_rate_and_no_other_does(erased):
     for now in (6, -6):  # left alone, and after gradient ascent
         assert set(erasures(erased, now, 6, 10)) == {"fails"}
     assert "passes" not in erasures(erased, 0, 0, 20)  # no trace was there to be removed
+    assert "passes" not in erasures(erased, 0, 6, 10, damage=3)
 
 
 def test_quantile_regression_sees_through_records_that_are_easy_or_hard_and_finds_nothing_where_nothing_is():

@@ -15,7 +15,7 @@ from fourworld._families.shingles import Tokens
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.models.tokenizer import Tokenizer
-from fourworld._shadows.observations import Arrays, QuerySet
+from fourworld._shadows.observations import Arrays, Continuation, QuerySet
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Sample:
     base: Job | None = None
     language: Language | None = None
     spans: Sequence[tuple[Span, ...]] = ()  # of each record, for a causal LM
-    continued: Job | None = None  # asks about those, where the model has files
+    continuations: Sequence[Continuation] = ()  # one for each of those, where the model has files
     classes: tuple[str, ...] = ()
     folder_columns: tuple[int, ...] | None = None  # of each class, if the model may have them in another order
     texts: Texts | None = None  # it holds the corpus, if there is one for shadow transfer
@@ -63,7 +63,7 @@ class Sample:
 
     @property
     def jobs(self) -> list[Job]:
-        return [job for job in (self.model, self.continued, self.base) if isinstance(job, Job)]
+        return [job for job in (self.model, self.base) if isinstance(job, Job)]
 
     def labelled_sides(self) -> list[list[tuple[int, int]]]:
         """The query and the label of each member that has one, and of each such non-member."""

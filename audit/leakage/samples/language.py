@@ -27,7 +27,7 @@ from fourworld._shadows.design import digest
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.models.source import ModelSource, find_base
 from fourworld._shadows.models.tokenizer import Tokenizer
-from fourworld._shadows.observations import QuerySet, Sampling, WeightQuery
+from fourworld._shadows.observations import QuerySet, WeightQuery
 from fourworld._shadows.reading import first_passages
 from fourworld._shadows.recipe import Recipe
 
@@ -119,8 +119,12 @@ def _with_extraction(sample: Sample, given: Given, records: Sequence[Record], re
         len(values) > sum(span.kind != COMPLETION for span in of_record)
         for values, of_record in zip(personal, spans, strict=True)
     )
-    reason = "hold personal data that was not sought, since it opens the text or lies outside the part that is tested"
-    sample.notices += counting("personal-data-untested", untested, reason)
+    if untested:
+        message = (
+            f"In {untested:,} of the records some personal data was not sought, since it opens the text or lies "
+            "outside the part that is tested."
+        )
+        sample.notices.append(Notice(kind="personal-data-untested", message=message))
 
     # The hash of a phone number or a name could be undone by trying them all.
     telling = [place for place, values in enumerate(personal) if any(place_of(v, sample.ids[place]) for v in values)]
@@ -128,12 +132,13 @@ def _with_extraction(sample: Sample, given: Given, records: Sequence[Record], re
         numbers = {id(one): number for side in reading.records.values() for number, one in enumerate(side, start=1)}
         for place in telling:
             sample.ids[place] = f"record no. {numbers[id(records[place])]}"
-        reason = "have personal data as their id, so each one's number in its file stands for it"
-        sample.notices += counting("ids-numbered", len(telling), reason)
+        message = (
+            f"For {len(telling):,} of the records the id holds personal data. Their numbers in the files stand in."
+        )
+        sample.notices.append(Notice(kind="ids-numbered", message=message))
 
-    asked = tuple(continuation_of(span, row) for row, of_record in zip(rows, spans, strict=True) for span in of_record)
-    continued = Job(reading.model, QuerySet(asked, sampling=Sampling())) if reading.model and asked else None
-    return replace(sample, spans=spans, continued=continued)
+    asked = [continuation_of(span, row) for row, of_record in zip(rows, spans, strict=True) for span in of_record]
+    return replace(sample, spans=spans, continuations=asked if reading.model else ())
 
 
 def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:

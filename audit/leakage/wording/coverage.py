@@ -15,7 +15,7 @@ class Coverage(NamedTuple):
 
 def _membership(result: LeakageResult) -> Coverage:
     access = "weights and outputs" if "probe" in result.records[0].scores else "outputs"
-    how = f"From the model's {access}, by an attacker who has the record. None trained similar models on these records."
+    how = f"From the model's {access}, by an attacker who has the record. One who trains similar models can do better."
     return Coverage("Membership inference", TESTED, how)
 
 

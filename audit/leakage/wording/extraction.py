@@ -34,10 +34,12 @@ def extraction_sentence(extraction: Extraction, records: str) -> str:
         return f"The {records} are too short to test whether they can be extracted."
     given = [kind for kind in extraction.kinds if kind.kind != SHARED and kind.members and kind.members.k]
     if not given:
-        return f"Prompted with their openings, it recites {count_of(extraction.members)} {records}."
+        return f"Prompted with their openings, the model recites {count_of(extraction.members)} {records}."
     given.sort(key=lambda kind: kind.kind == COMPLETION)
     listed = "; ".join(map(_given, given[:NAMED_KINDS])) + ("; and more" if len(given) > NAMED_KINDS else "")
-    return f"Prompted with their openings, it recites a part of {count_of(extraction.members)} {records}: {listed}."
+    return (
+        f"Prompted with their openings, the model recites a part of {count_of(extraction.members)} {records}: {listed}."
+    )
 
 
 def extraction_table(extraction: Extraction) -> tuple[list[str], list[list[str]]]:
