@@ -58,8 +58,8 @@ def plan_leakage(request: LeakageRequest) -> Preview:
     """What `leakage` would cost and could show. Times the model on a few records, and stores nothing."""
     with _prepared(request) as run:
         store = answer_store(run.folder, keeps_text=request.show_text)
-        further = [*run.transfer, *(run.earlier.jobs if run.earlier else ())]
-        return preview_leakage(run.sample, run.rows, further, run.executor, store)
+        of_earlier = [job for job in run.earlier.jobs if job not in run.sample.jobs] if run.earlier else []
+        return preview_leakage(run.sample, run.rows, [*run.transfer, *of_earlier], run.executor, store)
 
 
 @dataclass(frozen=True)
