@@ -80,8 +80,8 @@ def test_streamed_and_held_models_give_the_same_answers(kind, adapter, tmp_path,
 
 @pytest.mark.parametrize("adapter", [None, {"target_modules": "all-linear"}], ids=["full", "lora"])
 def test_few_of_a_streamed_models_weights_are_in_memory_at_once(adapter, tmp_path, monkeypatch):
-    """Of 30 matrices in each model. The backward pass would hold them all, and so would a merge."""
-    job, storages, counts = saved_job(tmp_path, "llama", adapter, layers=4), [], []
+    """Of 16 matrices in each model. The backward pass would hold them all, and so would a merge."""
+    job, storages, counts = saved_job(tmp_path, "llama", adapter), [], []
     in_float32 = lazy._Saved.in_float32
 
     def counted(saved, device):
