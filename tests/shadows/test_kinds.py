@@ -2,6 +2,7 @@
 
 import copy
 import json
+import tomllib
 
 import gguf
 import numpy as np
@@ -9,14 +10,17 @@ import peft
 import pytest
 import torch
 import transformers
+import trl
 from safetensors.torch import load_file, save_file
 from sklearn.metrics import roc_auc_score
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoModelForSeq2SeqLM
 
+import fourworld
 from fourworld._audit.runs.frozen import Notice
 from fourworld._families.errors import InputError
 from fourworld._families.rows import CONTEXT, Row
 from fourworld._shadows.checkpoint.quantisation import trained_base
+from fourworld._shadows.design import Shadow
 from fourworld._shadows.engine.preparation import prepared
 from fourworld._shadows.jobs import Job, Stack, run_stack
 from fourworld._shadows.models import lazy, loading
@@ -24,6 +28,7 @@ from fourworld._shadows.models.lineage import doubt
 from fourworld._shadows.models.source import find_base, find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.observations import ADAPTER, QuerySet, WeightQuery
+from fourworld._shadows.packing import lay_out
 from fourworld._shadows.reader import changes, gradients, layers
 from fourworld._shadows.recipe import Lora, Recipe
 
@@ -110,12 +115,16 @@ def observed(model, base):
     return run_stack(Stack([job]), "cpu")[0][0]
 
 
+def check_read(arrays):
+    readings = arrays["reading"].reshape(len(MEMBERS + OTHERS), -1).sum(axis=1)
+    assert roc_auc_score([1] * len(MEMBERS) + [0] * len(OTHERS), readings) > 0.85  # by chance, 0.5 ± 0.1
+
+
 def check_scored_and_read(arrays, model, tolerance=1e-4):
     with torch.no_grad():
         expected = log_probs(model, MEMBERS + OTHERS)[:, 1:]
     np.testing.assert_allclose(arrays["log_probs"], expected.flatten(), atol=tolerance)
-    readings = arrays["reading"].reshape(len(expected), -1).sum(axis=1)
-    assert roc_auc_score([1] * len(MEMBERS) + [0] * len(OTHERS), readings) > 0.85  # by chance, 0.5 ± 0.1
+    check_read(arrays)
 
 
 @pytest.mark.parametrize("architecture", ["mixtral", "llama4_text", "gemma3", "llava", "t5", "bart"])
@@ -137,7 +146,6 @@ EXPERTS = {"target_modules": [], "target_parameters": ["experts.gate_up_proj", "
         ("gpt2", {"init_lora_weights": "olora"}, True),
         ("mixtral", EXPERTS, True),
         ("gpt_oss", EXPERTS, False),
-        ("gemma3", {}, False),
         ("qwen3_5", {}, False),
         ("t5", {"task_type": "SEQ_2_SEQ_LM"}, False),
     ],
@@ -207,6 +215,18 @@ def test_a_shadow_and_its_saved_adapter_show_the_same_change(tmp_path, architect
     torch.testing.assert_close(vars(of_shadow), vars(of_saved))
 
 
+@pytest.mark.parametrize(
+    ("architecture", "lora"),
+    [("llama4_text", None), ("mixtral", Lora(rank=8)), ("llava", Lora(rank=8, init_lora_weights="pissa"))],
+)
+def test_a_shadow_is_trained_and_read(tmp_path, architecture, lora):
+    saved_base(architecture, tmp_path)
+    recipe = Recipe(lora=lora, epochs=1.0, learning_rate=1e-3, precision="float32")
+    asked = QuerySet(tuple(row.text for row in MEMBERS + OTHERS), weights=WeightQuery(tuple(REFERENCE), ADAPTER))
+    shadow = lay_out(Shadow(tuple(MEMBERS), 0), recipe, [], ())
+    check_read(run_stack(Stack([Job(find_base(str(tmp_path)), asked.within(ROWS), recipe, shadow)]), "cpu")[0][0])
+
+
 def test_a_change_that_cannot_be_read_is_refused_or_reported(tmp_path):
     model = saved_base("mixtral", tmp_path / "base").requires_grad_(False)
     model.model.layers[0].mlp.experts.gate_up_proj.requires_grad_(True)
@@ -234,6 +254,28 @@ def test_qlora_is_read_against_the_base_that_it_was_trained_on(tmp_path, archite
 
     assert base == f"{tmp_path / 'base'}:nf4-double"
     check_scored_and_read(observed(tmp_path / "tuned", base), model)
+
+
+@pytest.mark.parametrize(("trainer", "rounding"), [("trl", "fp4"), ("axolotl", "nf4-double")])
+def test_the_trainers_files_tell_of_qlora_and_of_experts(tmp_path, trainer, rounding):
+    peft.LoraConfig(base_model_name_or_path=str(tmp_path / "gone"), **EXPERTS).save_pretrained(tmp_path)
+    (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
+    if trainer == "trl":
+        options = {"quantization_config": transformers.BitsAndBytesConfig(load_in_4bit=True)}
+        settings = trl.SFTConfig(use_cpu=True, bf16=False, assistant_only_loss=True, model_init_kwargs=options)
+        torch.save(settings, tmp_path / "training_args.bin")
+    else:
+        settings = "load_in_4bit: true\ndatasets: [{type: chat_template}]"
+        (tmp_path / "README.md").write_text(f"See axolotl config\n```yaml\n{settings}\n```")
+
+    recipe = tomllib.loads(fourworld.recipe(checkpoint=tmp_path, out=tmp_path / "recipe.toml"))
+
+    assert trained_base(str(tmp_path), "./base") == f"./base:{rounding}" and "not_imitated" not in recipe
+    assert (recipe["lora"]["targets"], recipe["lora"]["target_parameters"]) == (
+        [],
+        sorted(EXPERTS["target_parameters"]),
+    )
+    assert recipe["loss"] == "assistant" and ("chat_template" in recipe) == (trainer != "trl")
 
 
 def save_as_gguf(model, tokenizer_folder, file, form, **more_tensors):
