@@ -99,9 +99,10 @@ def main() -> None:
     arguments = parser.parse_args()
     train, test, reference = _drawn(arguments.questions)
     store, half = Store(arguments.out / "store"), len(test) // 2
-    common = {"model": MODEL, "base": BASE, "corpus": reference, "shadows": 0, "alpha": ALPHA, "store": store.root}
+    common: dict[str, Any] = {"model": MODEL, "base": BASE, "corpus": reference, "shadows": 0, "alpha": ALPHA}
+    common["store"] = store.root
     first = common | {"claims": train, "controls": test, "out": arguments.out / "train"}
-    second = common | {"claims": test[:half], "controls": test[half:], "out": arguments.out / "test"}
+    second: dict[str, Any] = common | {"claims": test[:half], "controls": test[half:], "out": arguments.out / "test"}
 
     tokens = Tokenizer(MODEL)([record["text"] for record in train + test + reference])
     of_train = measured_audit(first, AutoConfig.from_pretrained(BASE), sum(map(len, tokens)))

@@ -73,7 +73,8 @@ def _write_base(folder: Path, config: Any) -> None:
         return pool[start : start + shape.numel()].view(shape).clone() if len(shape) > 1 else pool.new_ones(shape)
 
     config.save_pretrained(folder)
-    files, starts = {}, range(0, len(shapes), SHARD_TENSORS)
+    files: dict[str, str] = {}
+    starts = range(0, len(shapes), SHARD_TENSORS)
     for number, start in enumerate(starts, 1):
         file = f"model-{number:05}-of-{len(starts):05}.safetensors"
         shard = {name: drawn(shape) for name, shape in shapes[start : start + SHARD_TENSORS]}

@@ -115,7 +115,7 @@ class Footprint:
         size, reference = self._size, self._reference_tokens(asking)
         squares = sum(side**2 for shape in size.layers for side in shape)
         of_query = 2 * self.forward_operations + squares + 2 * size.weights_read
-        of_reference = of_query + 2 * size.weights_read + 2 * BATCH_TOKENS * sum(map(sum, size.layers))
+        of_reference: float = of_query + 2 * size.weights_read + 2 * BATCH_TOKENS * sum(map(sum, size.layers))
         if not asking.reference_tokens:
             of_reference += self.forward_operations * (1 + is_streamed(self.base) * TOKENS_PER_PASS / BATCH_ROWS)
 

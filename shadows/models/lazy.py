@@ -38,31 +38,31 @@ class Lazy(torch.Tensor):
     """
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
-    _values: _Values
+    _shared: _Values
     _views: tuple[Step, ...]
 
     def __new__(cls, like: torch.Tensor, device: torch.device, values: _Values, views: tuple[Step, ...] = ()) -> "Lazy":
         self = cls._make_wrapper_subclass(cls, like.shape, like.stride(), dtype=like.dtype, device=device)
-        self._values, self._views = values, views
+        self._shared, self._views = values, views
         return self
 
     def _meta(self) -> torch.Tensor:
         return torch.empty_strided(self.shape, self.stride(), dtype=self.dtype, device="meta")
 
     def _value(self) -> torch.Tensor:
-        make, held = self._values.make, self._values.held
+        make, held = self._shared.make, self._shared.held
         return _through(self._views, _made(make, self.device) if held is None else held)
 
     def _maker(self) -> Make:
         """Of the values as they are now, whatever is written later."""
-        make, views = self._values.make, self._views
+        make, views = self._shared.make, self._views
         if make is None:
             return partial(self._value().clone().to, copy=True)
         return lambda device: _through(views, make(device))
 
     def _hold(self) -> None:
-        if make := self._values.make:
-            self._values.make, self._values.held = None, make(self.device)
+        if make := self._shared.make:
+            self._shared.make, self._shared.held = None, make(self.device)
 
     @property
     def data(self) -> torch.Tensor:
@@ -72,14 +72,14 @@ class Lazy(torch.Tensor):
     def data(self, new: torch.Tensor) -> None:
         lazy = new if isinstance(new, Lazy) else Lazy(new, new.device, _Values(held=new.detach()))
         torch.Tensor.data.__set__(self, lazy)  # type: ignore[attr-defined]
-        self._values, self._views = lazy._values, lazy._views
+        self._shared, self._views = lazy._shared, lazy._views
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
         copy = self.detach().clone()
         return torch.nn.Parameter(copy, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copy
 
     @classmethod
-    def __torch_dispatch__(cls, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+    def __torch_dispatch__(cls, operation: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:  # type: ignore[override]
         first, rest, options = args[0], args[1:], kwargs or {}
         # Where autograd is off, operations such as `to` arrive whole, and most of their steps need no values.
         if (result := operation.decompose(*args, **options)) is not NotImplemented:
@@ -100,7 +100,7 @@ class Lazy(torch.Tensor):
 
 
 def _is_unwritten(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, Lazy) and tensor._values.held is None
+    return isinstance(tensor, Lazy) and tensor._shared.held is None
 
 
 def _through(steps: Iterable[Step], tensor: torch.Tensor) -> torch.Tensor:
@@ -113,7 +113,7 @@ def _view(tensor: Lazy, view: Callable[[torch.Tensor], Any]) -> Lazy | list[Lazy
     """Splitting a tensor gives several."""
 
     def lazy(like: torch.Tensor, step: Step) -> Lazy:
-        return Lazy(like, tensor.device, tensor._values, (*tensor._views, step))
+        return Lazy(like, tensor.device, tensor._shared, (*tensor._views, step))
 
     def piece(place: int, whole: torch.Tensor) -> torch.Tensor:
         return view(whole)[place]

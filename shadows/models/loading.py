@@ -165,7 +165,7 @@ def check_whole(source: ModelSource, missing: list[str]) -> None:
 
 
 def load_classifier(source: ModelSource, *, new_head: bool) -> Model:
-    options = {"num_labels": source.classes, "ignore_mismatched_sizes": True} if new_head else {}
+    options: dict[str, Any] = {"num_labels": source.classes, "ignore_mismatched_sizes": True} if new_head else {}
     model, missing = load_pretrained(transformers.AutoModelForSequenceClassification, source, "a classifier", **options)
     body = [name for name in missing if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name]
     check_whole(source, body if new_head else missing)
