@@ -34,11 +34,12 @@ class Example(Frozen):
 
 
 class ShownFork(Frozen):
+    read_in: Literal["claim", "sibling"]  # the text that the model was given up to the fork
     before: str
-    of_claim: str
-    of_sibling: str
-    claim_probability: float  # of its first token
-    sibling_probability: float
+    wording: str  # of that text
+    other_wording: str
+    probability: float  # of the wording's first token
+    other_probability: float
 
 
 class Version(Frozen):

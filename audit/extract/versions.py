@@ -1,7 +1,7 @@
 """From the stored answers at the forks to the version that the model follows."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from fourworld._audit.calibrators.tails import holm
@@ -45,24 +45,17 @@ class VersionTests:
         untested = [1.0] * (2 * len(manifest.pairs) - len(self._p_values))
         self._adjusted = dict(zip(self._p_values, holm([*self._p_values.values(), *untested]).tolist(), strict=False))
 
-    def _shown(self, claim: int, sibling: int) -> Sequence[ShownFork]:
-        """In the claim's order. A fork that is reached in both texts is shown as in the one that is better recited."""
-        of_claim, of_sibling = self._manifest.texts[claim].text, self._manifest.texts[sibling].text
-        shown = {}
-        directions = [way for way in ((claim, sibling), (sibling, claim)) if way in self._choices]
-        for direction in sorted(directions, key=self._p_values.__getitem__, reverse=True):
-            order = 1 if direction == (claim, sibling) else -1
-            for fork, own, rival in self._choices[direction]:
-                in_claim, in_sibling = (fork.start, fork.other_start)[::order]
-                claim_log_prob, sibling_log_prob = (own, rival)[::order]
-                shown[in_claim] = ShownFork(
-                    before=self._manifest.texts[direction[0]].text[max(0, fork.start - BEFORE) : fork.start],
-                    of_claim=of_claim[in_claim : in_claim + AFTER],
-                    of_sibling=of_sibling[in_sibling : in_sibling + AFTER],
-                    claim_probability=math.exp(claim_log_prob),
-                    sibling_probability=math.exp(sibling_log_prob),
-                )
-        return [shown[start] for start in sorted(shown)]
+    def _shown(self, text: int, other: int, *, is_claim: bool) -> Iterator[ShownFork]:
+        own_text, other_text = self._manifest.texts[text].text, self._manifest.texts[other].text
+        for fork, own, rival in self._choices.get((text, other), []):
+            yield ShownFork(
+                read_in="claim" if is_claim else "sibling",
+                before=own_text[max(0, fork.start - BEFORE) : fork.start],
+                wording=own_text[fork.start : fork.start + AFTER],
+                other_wording=other_text[fork.other_start : fork.other_start + AFTER],
+                probability=math.exp(own),
+                other_probability=math.exp(rival),
+            )
 
     def version(self, claim: int, sibling: int, reproduced: float | None, alpha: float) -> Version:
         directions = (claim, sibling), (sibling, claim)
@@ -74,5 +67,5 @@ class VersionTests:
             claim_p_value=self._p_values.get(directions[0]),
             sibling_p_value=self._p_values.get(directions[1]),
             holm_p_value=max(map(self._adjusted.__getitem__, named), default=None),
-            forks=tuple(self._shown(claim, sibling)),
+            forks=(*self._shown(claim, sibling, is_claim=True), *self._shown(sibling, claim, is_claim=False)),
         )

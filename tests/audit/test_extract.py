@@ -100,7 +100,8 @@ def test_the_version_that_was_trained_on_is_named(run):
     follows = {name: [version.follows for version in claim.versions] for name, claim in run.claims.items()}
     assert follows == {HOSTILE: ["claim"], "reprinted": ["sibling"], "unseen": ["undecided"], "book": [], "short": []}
     (fork,) = run.claims["reprinted"].versions[0].forks
-    assert fork.of_sibling.startswith(" quite") and fork.sibling_probability > 0.9 > 0.01 > fork.claim_probability
+    assert fork.read_in == "sibling" and fork.wording.startswith(" quite")
+    assert fork.probability > 0.9 > 0.01 > fork.other_probability
     assert run.claims["unseen"].versions[0].claim_p_value is None
 
 
