@@ -28,7 +28,7 @@ RECIPE = Recipe(epochs=1.0, learning_rate=5e-5, batch_size=8, max_tokens=64)  # 
 SIZES = {"erased": 100, "kept": 900, "nonmembers": 400}
 ASCENT_RATE = 2e-6
 MODELS = ("retrained", "left alone", "short ascent", "long ascent")
-ACCESS = {"base and weights": ("wbc", "probe"), "base, outputs only": ("wbc",), "no base": ("loss",)}
+ACCESS = {"base and weights": ("ratio", "probe"), "base, outputs only": ("ratio",), "no base": ("loss",)}
 
 
 @torch.no_grad()
@@ -95,7 +95,7 @@ def _results(base: str, folder: Path) -> Iterator[dict[str, Any]]:
             base=base,
             members=folder / "erased.jsonl",
             nonmembers=folder / "nonmembers.jsonl",
-            scores=["wbc", "probe", "loss"],
+            scores=["ratio", "probe", "loss"],
             show_text=True,
             out=folder / "report",
             jobs=1,
@@ -120,8 +120,9 @@ def main() -> None:
         folder = arguments.out / str(seed)
         if not (folder / MODELS[-1]).exists():
             _train(base, arguments.laid_out / "reference.jsonl", folder, seed)
-        rows += _results(base, folder)
-        write_text(arguments.out / "erasure.csv", csv_text(rows))
+        for row in _results(base, folder):
+            rows.append(row)
+            write_text(arguments.out / "erasure.csv", csv_text(rows))
     print(csv_text(rows))
 
 

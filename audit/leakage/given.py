@@ -25,7 +25,7 @@ T = TypeVar("T")
 MAX_RECORDS = 100_000
 SIDES = ("members", "nonmembers")
 # Each score takes a share of an erasure's level. So by default it has `probe`, and the first of these that can be run.
-OF_AN_ERASURE = ("wbc", "ratio", "stable_logit", "loss")
+OF_AN_ERASURE = ("ratio", "stable_logit", "loss")
 
 
 def _names(given: str | Sequence[str]) -> list[str]:

@@ -21,7 +21,7 @@ HEADLINE_WARNINGS = (*BLIND_KINDS, REVERSED.kind, "weights-unread")
 class Summary:
     finding: Finding
     answer: str  # to the report's title
-    reasons: tuple[str, ...]
+    reasons: tuple[str, ...]  # a paragraph each
     caveats: tuple[str, ...]  # they belong to the answer, and are shown wherever it is
     details: tuple[str, ...]
     table: tuple[list[str], list[list[str]]]  # a header, and a row for each attack or each erased record
@@ -34,20 +34,19 @@ class Summary:
 def _figures(result: LeakageResult) -> Iterator[str]:
     """Each with its limit. Of an erasure, the attacks' figures are given only if they have one."""
 
-    def against(gate: str, limit: str) -> str:
-        return GATES[result.gates[gate]].format(limit=f"the limit of {limit}")
+    def against(gate: str, limit: float | None) -> str:
+        if limit is None:
+            return ""
+        words = f"{limit:g}, or {100 * limit:g} in 100" if limit else "none at all"
+        return " " + GATES[result.gates[gate]].format(limit=f"the limit of {words}")
 
     if not result.erasure or result.fail_above is not None:
-        yield membership.strength(result)
-    if result.fail_above is not None:
-        yield against("auc", f"{result.fail_above:g}, or {100 * result.fail_above:g} in 100")
-    if result.tpr and result.fail_above_tpr is not None:
-        yield membership.found(result.tpr, "0.01")
-        yield against("tpr", f"{100 * result.fail_above_tpr:g} in 100")
+        yield membership.strength(result) + against("auc", result.fail_above)
+    if result.tpr:
+        yield membership.found(result.tpr, "0.01") + against("tpr", result.fail_above_tpr)
     if result.extraction:
-        yield extraction_sentence(result.extraction, "erased records" if result.erasure else "members")
-    if (share := result.fail_above_extracted) is not None:
-        yield against("extraction", f"{100 * share:g} in 100 recited" if share else "none recited")
+        records = "erased records" if result.erasure else "members"
+        yield extraction_sentence(result.extraction, records) + against("extraction", result.fail_above_extracted)
 
 
 def summary_of(result: LeakageResult) -> Summary:

@@ -39,7 +39,8 @@ def show_leakage(result: LeakageResult) -> None:
         _show_classes(result)
     if result.extraction:
         table(*extraction_table(result.extraction))
-    say(summary.headline)
+    for paragraph in (summary.answer, *summary.reasons):
+        say(paragraph)
     for caveat in summary.caveats:
         if caveat not in warnings:  # those are printed last
             say(f"Caution: {caveat}")

@@ -9,7 +9,7 @@ KINDS = {
     PHONE: "a phone number",
     SHARED: "an address or number that many records share",
 }
-NAMED_KINDS = 3
+NAMED_KINDS = 4
 
 
 def kind_name(kind: str) -> str:

@@ -18,6 +18,7 @@ FINDINGS: dict[Finding, str] = {
 }
 MEMBERS_SCORE: dict[Direction, str] = {"high": "high", "low": "low", "extreme": "at both ends", "middling": "midway"}
 SHOWN_CHARACTERS = 40  # of a class's name
+WIDEST_RANGE = 0.8  # of a share that still says something
 FALSE_ALARMS = {"0.01": "1 in 100", "0.1": "1 in 10"}  # the first that the non-members allow is quoted
 
 
@@ -94,15 +95,18 @@ def details(result: LeakageResult) -> Iterator[str]:
         )
 
 
+def _share_found(tpr: Estimate | None, fpr: str) -> str:
+    if tpr is None:
+        return f"needs {1 / float(fpr):,.0f} non-members"
+    return "too uncertain" if tpr.high - tpr.low > WIDEST_RANGE else percent_with_interval(tpr)
+
+
 def attack_table(result: LeakageResult, part: str = "all_records") -> tuple[list[str], list[list[str]]]:
     """A header, and a row for each attack."""
     rows = []
     for attack in result.attacks:
         separation = getattr(attack, part)
-        rates = [
-            percent_with_interval(tpr) if tpr else f"needs {1 / float(fpr):,.0f} non-members"
-            for fpr, tpr in separation.tpr.items()
-        ]
+        rates = [_share_found(tpr, fpr) for fpr, tpr in separation.tpr.items()]
         direction, area = MEMBERS_SCORE[separation.direction], number_with_interval(separation.strength)
         rows.append([attack.score, direction, area, *rates])
     return ["Score", "Members score", "AUC that way", *(f"TPR at {percent(fpr)} FPR" for fpr in FPRS)], rows
