@@ -12,10 +12,11 @@ from fourworld._audit.calibrators.tails import Values, null_size
 from fourworld._audit.evidence.collection import collection
 from fourworld._audit.evidence.ranks import p_value
 from fourworld._audit.findings.results import Collection
+from fourworld._audit.leakage.directions import Direction
 from fourworld._audit.leakage.manifest import Row
 from fourworld._audit.leakage.results import ErasedFinding, ErasedRecord, Erasure, Extraction, Trace
 
-SIGNS = {"high": 1, "low": -1}
+SIGNS: dict[Direction, int] = {"high": 1, "low": -1}
 
 
 def controls_needed(alpha: float, scores: int) -> int:
@@ -129,5 +130,5 @@ def erasure_of(
         now=all_now,
         before=all_before,
         change=all_change,
-        records=records,
+        records=tuple(records),
     )

@@ -1,6 +1,5 @@
 """What a model leaks. `report.json` is a `LeakageResult`."""
 
-from itertools import zip_longest
 from typing import Any, Literal
 
 from pydantic import Field
@@ -180,8 +179,9 @@ class LeakageResult(Frozen):
             (one.finding, one.now.p_value, one.before.p_value, one.change.p_value, "; ".join(one.extracted or ()))
             for one in self.erasure.records
         ]
-        pairs = zip_longest(rows, of_erased, fillvalue=(None,) * len(ERASURE_COLUMNS))
-        return [{**row, **dict(zip(ERASURE_COLUMNS, values, strict=True))} for row, values in pairs]
+        of_others = [(None,) * len(ERASURE_COLUMNS)] * (len(rows) - len(of_erased))
+        pairs = zip(rows, [*of_erased, *of_others], strict=True)
+        return [row | dict(zip(ERASURE_COLUMNS, values, strict=True)) for row, values in pairs]
 
     def _repr_html_(self) -> str:
         """How a notebook shows it."""

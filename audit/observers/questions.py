@@ -5,9 +5,8 @@ All scores wait until each has asked, so that a model is loaded once for a round
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,8 +49,8 @@ class Access:
     def row_of(self, question: Any, record: Tokens, name: str) -> Row:
         """A question takes its record's place in a prompt or a template."""
         tokens = self.tokenizer([question])[0] if isinstance(question, str) else question
-        are_ids = isinstance(tokens, Iterable) and all(isinstance(token, Integral) and token >= 0 for token in tokens)
-        if not are_ids or len(tokens) < 2:
+        are_ids = isinstance(tokens, Collection) and all(isinstance(token, int | np.integer) for token in tokens)
+        if not are_ids or len(tokens) < 2 or min(tokens) < 0:
             raise InputError(
                 f"The score {name!r} asked about {question!r:.60}. Yield a list of questions, each a string or a list "
                 "of token ids, of two tokens or more."
@@ -82,7 +81,7 @@ class Access:
             yield from (((model, row), answer) for row, answer in zip(rows, answers, strict=True))
 
 
-def _finished(waiting: Mapping[_Call, Generator], reader: TokenReader, access: Access) -> Iterator[tuple[_Call, Any]]:
+def _finished(waiting: Mapping[_Call, Any], reader: TokenReader, access: Access) -> Iterator[tuple[_Call, Any]]:
     """The value that each generator returns."""
     replies: dict[_Call, list[Answer] | None] = dict.fromkeys(waiting)
     while replies:
