@@ -39,6 +39,7 @@ def compare(addresses: list[str], model: str) -> None:
     for address in addresses:
         with tempfile.TemporaryDirectory() as folder:
             served = Endpoint(address, Store(Path(folder))).observe(asked, tokenizer)
+        assert isinstance(served, Observation)
         gaps = np.abs(served.log_probs - local.log_probs)
         same_rivals = np.mean(served.rival_tokens == local.rival_tokens)
         print(

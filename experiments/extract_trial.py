@@ -41,7 +41,7 @@ def misspelt(text: str, rng: np.random.Generator) -> str:
     """In one to three words, two letters change places."""
     words = text.split(" ")
     long_words = [place for place, word in enumerate(words) if len(word) > 4 and word[2] != word[3]]
-    for place in rng.choice(long_words, min(len(long_words), rng.integers(1, 4)), replace=False):
+    for place in rng.choice(long_words, min(len(long_words), int(rng.integers(1, 4))), replace=False):
         word = words[place]
         words[place] = word[:2] + word[3] + word[2] + word[4:]
     return " ".join(words)
@@ -57,7 +57,7 @@ def cast(corpus: Path, count: int, seed: int) -> tuple[pd.DataFrame, list[str]]:
     natural = [differing[place] for place in separate_groups(differing)][:count]
     rest = [texts[place] for place in unrelated([text for pair in mined for text in pair], texts)]
     others = list(map(tokenizer.decode, apart(rest, count + CONTROLS)))
-    reprints = {
+    reprints: dict[str, list[tuple[str, ...]]] = {
         "natural": [tuple(map(tokenizer.decode, pair)) for pair in natural],
         "misspelt": [(text, misspelt(text, rng)) for text in others[:count]],
     }

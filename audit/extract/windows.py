@@ -76,7 +76,8 @@ def _tokenised(number: int, row: Row, pieces: Sequence[str], context: int | None
 
 def _reflowed(text: str) -> tuple[str, NDArray[np.int64]]:
     """With each paragraph on one line; and where each of its characters, and its end, stand in the text."""
-    parts, places = [], []
+    parts: list[str] = []
+    places: list[int] = []
     for match in re.finditer(r"(?<!\s)(\s*)(\S+)", text):
         space, word = match.groups()
         gap = "\n\n" if space.count("\n") > 1 else " " if parts else ""

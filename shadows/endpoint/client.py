@@ -145,9 +145,9 @@ class Endpoint:
     def _with_writing(self, row: Row, form: Form, speller: Speller, sampling: Sampling) -> Arrays:
         """The API gives text, so the tokens are those of that text after the prompt."""
         prompt, length = row.tokens[: row.text_places[1]], len(row.text) - 1
-        body = {"model": self._model, "prompt": _prompt(prompt, form, speller), "max_tokens": length, "top_p": 1}
-        body |= {"temperature": 0 if sampling.top_k == 1 else 1, "seed": sampling.seed}
-        text = written_text(self._connection.ask("completions", body), self.name)
+        body = {"model": self._model, "prompt": _prompt(prompt, form, speller), "max_tokens": length}
+        settings = {"temperature": 0 if sampling.top_k == 1 else 1, "top_p": 1, "seed": sampling.seed}
+        text = written_text(self._connection.ask("completions", body | settings), self.name)
         tokens = speller.tokens_after(prompt, text)[:length]
         written = np.pad(np.array(tokens, np.int32), (0, length - len(tokens)), constant_values=-1)
         return self._of_row(row, form, speller) | {"written": written}

@@ -58,7 +58,7 @@ def _write(model: Model, batch: Sequence[Continuation], top_k: int | None, seed:
         probabilities = _sampling_log_probs(logits, top_k).exp().cpu()
         marks = torch.zeros_like(logits)
         for row, generator in enumerate(generators):
-            marks[row, torch.multinomial(probabilities[row], 1, generator=generator).item()] = 1
+            marks[row, int(torch.multinomial(probabilities[row], 1, generator=generator))] = 1
         return marks
 
     model.generation_config = GenerationConfig()  # a checkpoint's own may penalise repeats, or stop early
