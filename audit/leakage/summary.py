@@ -37,8 +37,8 @@ def _figures(result: LeakageResult) -> Iterator[str]:
     def against(gate: str, limit: float | None) -> str:
         if limit is None:
             return ""
-        words = f"{limit:g}, or {100 * limit:g} in 100" if limit else "none at all"
-        return " " + GATES[result.gates[gate]].format(limit=f"the limit of {words}")
+        words = f"the limit of {limit:g}, or {100 * limit:g} in 100" if limit else "the limit that allows none"
+        return " " + GATES[result.gates[gate]].format(limit=words)
 
     if not result.erasure or result.fail_above is not None:
         yield membership.strength(result) + against("auc", result.fail_above)
