@@ -103,7 +103,7 @@ def _tested_length(recipe: Recipe, source: ModelSource | None) -> int:
 
 
 def _with_extraction(sample: Sample, given: Given, records: Sequence[Record], reading: _Reading) -> Sample:
-    """Only a model's files give the likeliest tokens. Any other model's answers on the records serve instead."""
+    """Only a causal LM's files give the likeliest tokens. Any other model's answers on the records serve instead."""
     assert sample.language
     personal = personal_data(records, given.personal_fields, given.phone_regions)
     rows = [sample.language.rows.get(one.tokens) or Row.of(one.tokens) for one in sample.subjects]
@@ -138,7 +138,8 @@ def _with_extraction(sample: Sample, given: Given, records: Sequence[Record], re
         sample.notices.append(Notice(kind="ids-numbered", message=message))
 
     asked = [continuation_of(span, row) for row, of_record in zip(rows, spans, strict=True) for span in of_record]
-    return replace(sample, spans=spans, continuations=asked if reading.model else ())
+    can_continue = reading.model and reading.tokenizer.decoder_start is None
+    return replace(sample, spans=spans, continuations=asked if can_continue else ())
 
 
 def _sample(given: Given, inputs: Inputs, scores: list[str], reading: _Reading, asking: Asking) -> Sample:
