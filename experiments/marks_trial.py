@@ -1,8 +1,8 @@
 """The power and the error rate of `trace`: python -m experiments.marks_trial CORPUS --out FOLDER
 
 Ten publishers each mark a site in three batches for 20 channels, under keys of their own. One channel's copy of each
-site is extracted with trafilatura, and one model is trained on all ten. Keys follow from the publishers' numbers, so
-that the trial can be repeated. A step that has finished is not done again.
+site is extracted with trafilatura, and one model is trained on several sites. Keys follow from the publishers'
+numbers, so that the trial can be repeated. A step that has finished is not done again.
 """
 
 import argparse
@@ -12,8 +12,9 @@ import shlex
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import regex
@@ -46,8 +47,6 @@ from fourworld._shadows.tasks import causal_lm
 BASE = "EleutherAI/pythia-14m"
 FINE_TUNING = Recipe(epochs=1.0, learning_rate=5e-5, batch_size=8, precision="float32")
 FROM_SCRATCH = Recipe(epochs=1.0, learning_rate=2e-3, batch_size=8, warmup_steps=20, precision="bfloat16")
-# Each publisher's share of the training set's tokens, and its pages.
-TRAININGS = {"tenth": (0.1, 100), "hundredth": (0.01, 50), "scratch": (0.03, 100)}
 PUBLISHERS, BATCH_ENDS, TEXT_TOKENS = 10, (0.25, 0.5, 1), 256
 EDITED_PAGES = 5  # of each batch, which get their last paragraph only with the next one
 CHANNELS = [f"channel-{number}" for number in range(20)]  # the first is trained on
@@ -66,6 +65,21 @@ PAGE = """<!DOCTYPE html>
 Row = dict[str, Any]
 
 
+class Training(NamedTuple):
+    pages: int  # of each publisher
+    together: int  # publishers in one model
+    share: float  # of each in the training set's tokens
+    other_tokens: int  # at which the other texts are cut
+
+
+TRAININGS = {
+    "tenth": Training(pages=50, together=5, share=0.1, other_tokens=64),
+    "hundredth": Training(pages=50, together=10, share=0.01, other_tokens=256),
+    "crowded": Training(pages=100, together=10, share=0.1, other_tokens=256),
+    "scratch": Training(pages=100, together=10, share=0.03, other_tokens=256),
+}
+
+
 def page(text: str, *, is_draft: bool) -> str:
     paragraphs = regex.split(r"(?<=[a-z]{3}\.) (?=[A-Z])", text)  # a news agency's are single sentences
     shown = paragraphs[:-1] if is_draft and len(paragraphs) > 1 else paragraphs
@@ -79,10 +93,10 @@ class Answered:
     sites: list[Site]
     pages: NDArray[np.int64]  # (sites,): the number of each one's page
     coins: NDArray[np.bool_]  # (channels, sites)
-    pages_each: int
+    training: Training
 
     @classmethod
-    def of(cls, folders: Sequence[MarksFolder], pages_each: int) -> Self:
+    def of(cls, folders: Sequence[MarksFolder], training: Training) -> Self:
         sites: list[Site] = []
         pages, coins = [], []
         for folder in folders:
@@ -91,15 +105,16 @@ class Answered:
                 sites += text.sites
                 pages += [int(Path(text.id).stem)] * len(text.sites)
             coins.append([channel.coins(marks.batches) for channel in folder.channels(marks)])
-        return cls(sites, np.array(pages), np.concatenate(coins, axis=1), pages_each)
+        return cls(sites, np.array(pages), np.concatenate(coins, axis=1), training)
 
     def _weights(self, part: NDArray[np.int64], of_model: Values, of_base: Values | None) -> NDArray[np.int64]:
         return site_weights([self.sites[at] for at in part], of_model[part], None if of_base is None else of_base[part])
 
     def power_rows(self, of_model: Values, of_base: Values | None) -> Iterator[Row]:
         """For each size, every separate part of that many pages. A publisher's own pages give its `trace`."""
-        for size in SIZES:
-            for first in range(0, PUBLISHERS * self.pages_each - size + 1, size):
+        in_a_model = self.training.together * self.training.pages
+        for size, start in product(SIZES, range(0, PUBLISHERS * self.training.pages, in_a_model)):
+            for first in range(start, start + in_a_model - size + 1, size):
                 part = np.flatnonzero((first <= self.pages) & (self.pages < first + size))
                 weights = self._weights(part, of_model, of_base)
                 right, *wrong = holm([p_value(weights, coins[part]) for coins in self.coins])
@@ -107,7 +122,7 @@ class Answered:
 
     def null_row(self, of_model: Values, of_base: Values | None) -> Row:
         """On the first publisher's sites, under keys that the model never met."""
-        part = np.flatnonzero(self.pages < self.pages_each)
+        part = np.flatnonzero(self.pages < self.training.pages)
         weights, text = self._weights(part, of_model, of_base), MarkedText("", "", (self.sites[0],) * len(part))
         copies = (Copy.of("A", bytes.fromhex(digest("fresh key", number))) for number in range(FRESH_KEYS))
         p_values = np.array([p_value(weights, copy.coins(text)) for copy in copies])
@@ -150,18 +165,19 @@ class Trial:
                 fourworld.mark(texts=site, copies=CHANNELS, out=folder.path)
         return folder
 
-    def crawled(self) -> list[str]:
-        pages = [path for folder in self.folders for path in sorted((folder.copies_path / CHANNELS[0]).iterdir())]
+    def crawled(self, folders: Sequence[MarksFolder]) -> list[str]:
+        pages = [path for folder in folders for path in sorted((folder.copies_path / CHANNELS[0]).iterdir())]
         return [text for path in pages if (text := trafilatura.extract(path.read_text("utf-8")))]
 
-    def marked_texts(self) -> list[MarkedText]:
-        return [text for folder in self.folders for text in texts_of(folder.marks().batches)]
+    def marked_texts(self, folders: Sequence[MarksFolder]) -> list[MarkedText]:
+        return [text for folder in folders for text in texts_of(folder.marks().batches)]
 
     def cut_base(self) -> str:
         """It keeps the tokens of the marked texts in both wordings, and of a sample of the others."""
         folder = self.out / "cut-base"
         if not (folder / "model.safetensors").exists():
-            texts = [one for text in self.marked_texts() for one in (text.text, reworded(text.text, text.sites))]
+            marked = self.marked_texts(self.folders)
+            texts = [one for text in marked for one in (text.text, reworded(text.text, text.sites))]
             save_with_cut_vocabulary(BASE, texts + self.others[:VOCABULARY_TEXTS], folder)
         return str(folder)
 
@@ -176,48 +192,54 @@ class Trial:
         transformers.GPTNeoXForCausalLM(config).save_pretrained(folder)
         return str(folder)
 
-    def model(self, training: str) -> Path:
-        folder = self.out / training / "model"
+    def model(self, training: str, publisher: int) -> Path:
+        _, together, share, other_tokens = TRAININGS[training]
+        seed = publisher // together
+        folder = self.out / training / f"model-{seed}"
         if (folder / "tokenizer.json").exists():
             return folder
         base, recipe = (self.untrained(), FROM_SCRATCH) if training == "scratch" else (self.cut_base(), FINE_TUNING)
         tokenizer = Tokenizer(base)
-        rows = list(tokenizer(self.crawled()))
+        rows = list(tokenizer(self.crawled(self.folders[seed * together : (seed + 1) * together])))
         marked_tokens = sum(map(len, rows))
-        missing = marked_tokens / PUBLISHERS / TRAININGS[training][0] - marked_tokens
-        for text in self.others:
+        missing = marked_tokens / together / share - marked_tokens
+        for index in generator(seed, "others").permutation(len(self.others)):
             if missing <= 0:
                 break
-            rows.append(tokenizer([text])[0][:TEXT_TOKENS])
+            rows.append(tokenizer([self.others[index]])[0][:other_tokens])
             missing -= len(rows[-1])
         print(f"{training}: {len(rows):,} texts, {sum(map(len, rows)):,} tokens, {marked_tokens:,} marked", flush=True)
-        model = causal_lm.start(find_model(base), recipe, 0, "cpu")
-        causal_lm.train(model, Shadow(tuple(rows), 0), recipe)
+        model = causal_lm.start(find_model(base), recipe, seed, "cpu")
+        causal_lm.train(model, Shadow(tuple(rows), seed), recipe)
         model.save_pretrained(folder)
         tokenizer.pretrained.save_pretrained(folder)
         return folder
 
     def traces(self, training: str) -> list[Path]:
-        model, base = self.model(training), None if training == "scratch" else self.cut_base()
+        base = None if training == "scratch" else self.cut_base()
         outs = [self.out / training / f"trace-{number}" for number in range(PUBLISHERS)]
-        for folder, out in zip(self.folders, outs, strict=True):
+        for number, (folder, out) in enumerate(zip(self.folders, outs, strict=True)):
             if not (out / "report.json").exists():
+                model = self.model(training, number)
                 result = fourworld.trace(marks=folder.path, model=model, base=base, out=out, alpha=ALPHA)
                 print(f"{out.name}: found {[copy.name for copy in result.copies if copy.found]}", flush=True)
         return outs
 
-    def earlier_trace(self, training: str, command: str) -> Path:
+    def earlier_traces(self, training: str, command: str) -> Iterator[Path]:
         """By release 0.1.0, which has no batches. What a model is asked depends on no key, so any will do."""
-        folder, out, key = MarksFolder(self.out / "marks-of-format-1"), self.out / training / "earlier", digest("any")
-        if not (out / "report.json").exists():
-            texts = [MarkedText(str(at), text.text, text.sites) for at, text in enumerate(self.marked_texts())]
-            stored = {"format": 1, "kind": "marks", "copies": ["A"], "texts": list(map(asdict, texts))}
-            write_text(folder.marks_path, json.dumps(stored))
-            write_text(folder.key_path, key)
-            write_text(folder.commitment_path, unsealed_commitments(texts, [Copy.of("A", bytes.fromhex(key))])[0])
-            options = ["--model", str(self.model(training)), "--base", self.cut_base(), "--out", str(out)]
-            subprocess.run([*shlex.split(command), "trace", str(folder.path), *options], check=True)
-        return out
+        together, key = TRAININGS[training].together, digest("any")
+        for first in range(0, PUBLISHERS, together):
+            folder, out = MarksFolder(self.out / "marks-of-format-1"), self.out / training / f"earlier-{first}"
+            if not (out / "report.json").exists():
+                marked = self.marked_texts(self.folders[first : first + together])
+                texts = [MarkedText(str(at), text.text, text.sites) for at, text in enumerate(marked)]
+                stored = {"format": 1, "kind": "marks", "copies": ["A"], "texts": list(map(asdict, texts))}
+                write_text(folder.marks_path, json.dumps(stored))
+                write_text(folder.key_path, key)
+                write_text(folder.commitment_path, unsealed_commitments(texts, [Copy.of("A", bytes.fromhex(key))])[0])
+                options = ["--model", str(self.model(training, first)), "--base", self.cut_base(), "--out", str(out)]
+                subprocess.run([*shlex.split(command), "trace", str(folder.path), *options], check=True)
+            yield out
 
 
 def main() -> None:
@@ -231,14 +253,16 @@ def main() -> None:
     power: list[Row] = []
     nulls: list[Row] = []
     for training in arguments.trainings:
-        _, pages = TRAININGS[training]
+        pages = TRAININGS[training].pages
         trial = Trial(arguments.corpus, arguments.out / f"{pages}-pages", pages)
-        answered, traces = Answered.of(trial.folders, pages), trial.traces(training)
+        answered, traces = Answered.of(trial.folders, TRAININGS[training]), trial.traces(training)
         by_access = {"outputs": answers(traces, reads_weights=False)}
         if training != "scratch":
             by_access["reader"] = answers(traces, reads_weights=True)
             if arguments.earlier:
-                by_access["probe"] = answers([trial.earlier_trace(training, arguments.earlier)], reads_weights=True)
+                by_access["probe"] = answers(
+                    list(trial.earlier_traces(training, arguments.earlier)), reads_weights=True
+                )
         for access, preferred in by_access.items():
             labels = {"training": training, "access": access}
             power += [labels | row for row in answered.power_rows(*preferred)]
