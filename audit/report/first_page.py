@@ -71,15 +71,16 @@ def _leading_trace(findings: Mapping[str, Finding]) -> Finding:
 
 
 def _by_chance(result: AuditResult, finding: Finding) -> Iterator[str]:
-    expected = round(len(result.claims) * result.alpha)
-    if expected and finding.confirmed < finding.claims:
-        yield f"Among so many claims, chance alone could give about {expected}."
+    expected = min(finding.claims - finding.confirmed, round(len(result.claims) * result.alpha))
+    if expected:
+        how_many = "that many" if expected == finding.claims else f"about {expected:,} of those"
+        yield f"Chance alone could account for {how_many}."
 
 
 def _on_the_exact_record(result: AuditResult, findings: Mapping[str, Finding], noun: str) -> Iterator[str]:
     exact, trace = findings["attribute"], _leading_trace(findings)
-    yield exact.detail
     yield from _by_chance(result, exact)
+    yield exact.detail
     if not trace.claims and not exact.claims:
         yield "Nor is it shown that a near-duplicate was trained on."
     elif trace.claims > exact.claims:
@@ -89,19 +90,20 @@ def _on_the_exact_record(result: AuditResult, findings: Mapping[str, Finding], n
 
 def _on_traces(result: AuditResult, findings: Mapping[str, Finding], noun: str) -> Iterator[str]:
     leading, one_by_one = _leading_trace(findings), findings["exposure"]
-    if leading.claims:
-        yield f"It may have been the {noun} itself or a near-duplicate: this audit cannot show the exact {noun}."
+    if leading is not one_by_one:
+        how = ", which misses the slighter cases" if leading.claims > one_by_one.claims else ""
+        yield f"Tested one by one{how}, {one_by_one.claims or 'none'} showed signs of training."
+    yield from _by_chance(result, one_by_one)
     if leading is one_by_one:
         yield leading.detail
-    else:
-        yield f"Tested one by one, {one_by_one.claims or 'none'} showed a trace of training."
-    yield from _by_chance(result, one_by_one)
+    if leading.claims:
+        yield f"The version may be the {noun} itself or a near-duplicate: this audit cannot show the exact {noun}."
 
 
 def _on_versions(result: AuditResult, findings: Mapping[str, Finding]) -> Iterator[str]:
     meanings = {
-        "favoured": "the evidence points to a named version",
-        "excluded": "the evidence is against a named version being the only source",
+        "favoured": "the evidence points to a known near-duplicate",
+        "excluded": "the evidence is against a known near-duplicate being the only source",
     }
     for name, meaning in meanings.items():
         if name in findings and (finding := findings[name]).claims:

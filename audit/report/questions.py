@@ -147,7 +147,7 @@ class _Answers:
         ratios = [rival.lr_plus for rival in rivals if rival.lr_plus and rival.lr_plus.low >= LEAST_SUPPORT]
         weakest = min(ratios, key=lambda ratio: ratio.low)
         detail = (
-            f"It is {support(weakest)}: such a finding is at least {number(weakest.low)} times as likely where it is "
+            f"This is {support(weakest)}: such a finding is at least {number(weakest.low)} times as likely where it is "
             "true as where it is not. A very close near-duplicate remains possible."
         )
         wrong = _wrong(worst, "of the worst case tried")

@@ -42,7 +42,8 @@ def _answer(result: SearchResult) -> str:
     phrases += [f"{words} of another {count:,}" for words, count in others]
     if others:
         phrases[-1] = f"and {phrases[-1]}"
-    return f"{'Yes' if kinds[Kind.COPY] else 'In part'}. It holds {', '.join(phrases)}."
+    verdict = "Yes" if kinds[Kind.COPY] == claims else "Some of them" if kinds[Kind.COPY] else "In part"
+    return f"{verdict}. It holds {', '.join(phrases)}."
 
 
 def _rest_of_answer(result: SearchResult) -> str:

@@ -51,7 +51,7 @@ def _check_first_screen(tab):
         assert tab.locator(part).first.inner_text().strip(), part
     box = tab.locator("#opening").bounding_box()
     assert box["y"] + box["height"] <= SCREEN["height"]
-    assert not JARGON.findall(tab.eval_on_selector("#opening", OUR_WORDS))
+    assert not JARGON.findall(tab.eval_on_selector("#first-page", OUR_WORDS))
 
 
 def _check_words_and_links(tab):

@@ -229,7 +229,7 @@ def test_the_covered_share_counts_only_runs_of_five():
     assert [covered_shares([text], held)[0] for held in records] == [1, 0.3, 0.95, 0.8, 0]
 
 
-def test_the_marked_passages_are_runs_and_do_not_exceed_the_bound():
+def test_the_marks_cover_the_bound_with_the_best_runs():
     evidence = np.r_[np.linspace(3, 4, 10), -2, 9, 9, 9, -2, np.linspace(1, 2, 5)]
     assert np.flatnonzero(best_supported(evidence, 0.75)).tolist() == [*range(10), *range(15, 20)]
     assert np.flatnonzero(best_supported(evidence, 0.6)).tolist() == [*range(10), 15, 16]

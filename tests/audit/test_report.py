@@ -145,7 +145,7 @@ def test_traces_that_chance_could_give_are_not_the_answer(show, exposed, case):
     others = [claim for claim in case.result.claims if claim.verdict is Verdict.NO_EVIDENCE][:1] * 19
     page = show(by_chance, *others, pooled=None, collection=Collection(p_value=0.4, at_least=0, works=20))
     assert page.inner_text("#answer strong") == "This is not shown for the 20 texts taken together."
-    assert "chance alone could give about 1" in page.inner_text("#answer")
+    assert "Chance alone could account for that many" in page.inner_text("#answer")
 
 
 def test_an_exhibit_has_its_error_rates_and_says_what_fails_among_many_claims(show, exposed, case):
@@ -188,7 +188,7 @@ def test_it_shows_a_finding_for_the_defence_as_plainly_as_one_for_the_claimant(p
         page.locator(f"#group-{finding} a").first.click()
         assert finding in page.locator(":target .answers strong").all_inner_texts()
         assert "supports this" in page.inner_text(f"#on-{finding}")
-    assert all(said in page.inner_text("#answer") for said in ("points to a named version", "against a named version"))
+    assert all(said in page.inner_text("#answer") for said in ("points to a known", "against a known"))
     assert "Wrongly" in page.inner_text("#version-rates")
 
 

@@ -289,4 +289,4 @@ def test_the_report_shows_passages_side_by_side_and_users_text_stays_text(page, 
 def test_the_report_answers_first_and_prints(browser, disclosed):
     first_page, *_ = check_report(browser, disclosed.out / "report.html", disclosed.result, exhibits=9)
     copies = sum(claim.kind == "copy" for claim in disclosed.result.claims)
-    assert f"Yes.Itholdsawholecopyof{copies}ofthe9claimedtexts" in first_page.body
+    assert f"Someofthem.Itholdsawholecopyof{copies}ofthe9claimedtexts" in first_page.body
