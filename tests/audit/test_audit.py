@@ -115,7 +115,8 @@ def test_too_few_shadows_abstain_and_say_how_many_would_do(again):
     result = fourworld.audit(**again | {"shadows": 4, "alpha": 0.001})
     needed = fourworld.plan_audit(**{k: v for k, v in again.items() if k != "shadows"} | {"alpha": 0.001})
     assert {claim.verdict for claim in result.claims} == {Verdict.ABSTAIN}
-    assert f"--shadows {needed.shadows} would do" in result.warnings[0].message and needed.shadows > 500
+    said = {warning.kind: warning.message for warning in result.warnings}
+    assert f"--shadows {needed.shadows} would do" in said["few-shadows"] and needed.shadows > 500
 
 
 def test_a_changed_corpus_neither_reuses_nor_deletes_stale_shadows(again, tmp_path, trained):
