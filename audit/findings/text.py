@@ -55,6 +55,8 @@ def _interval(low: str, high: str) -> str:
 
 
 def percent_with_interval(figure: Estimate) -> str:
+    if round(figure.high - figure.low, 2) >= 0.9:  # nearly any rate would fit
+        return f"{percent(figure.value)} (too few tests to tell)"
     return percent(figure.value) + _interval(percent(figure.low)[:-1], percent(figure.high)[:-1])
 
 

@@ -141,7 +141,7 @@ def test_a_study_of_many_arms_keeps_to_one_first_page(reported, browser, monkeyp
     result = reported["study"][0]
     finding = changed(result.findings[0], finding="false attribution and erasure")
     findings = tuple(changed(finding, arm=f"arm {number}") for number in range(7))
-    arms = tuple(changed(result.spec.arms[0], name=one.arm) for one in findings)
+    arms = [changed(result.spec.arms[0], name=one.arm) for one in findings]
     plots = [f"arm-{n}-{name}.svg" for n in range(8) for name in ("distributions", "roc", "interaction", "prevalence")]
     monkeypatch.setattr("fourworld._audit.report.study_files.figures", lambda _: dict.fromkeys(plots, b""))
     page = study_files(changed(result, findings=findings, spec=changed(result.spec, arms=arms)))["report.html"].decode()
