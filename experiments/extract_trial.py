@@ -26,7 +26,7 @@ from fourworld._shadows.recipe import Recipe
 from fourworld._shadows.tasks import causal_lm
 
 BASE, TOKENS, CONTROLS = "EleutherAI/pythia-14m", 110, 100
-REPEATS = ((12, 24, 48), (4, 6, 9))  # in the first model, and in a second that only half learns its records
+REPEATS = ((12, 24, 48), (4, 6, 9))  # for even seeds, and for odd ones
 RECIPE = Recipe(epochs=1.0, learning_rate=2e-3, batch_size=8, warmup_steps=30, max_tokens=128, precision="float32")
 
 
@@ -108,7 +108,7 @@ if __name__ == "__main__":
     parser.add_argument("corpus", type=Path, help="Reuters-21578")
     parser.add_argument("--out", type=Path, default="runs/extract-trial")
     parser.add_argument("--pairs", type=int, default=120, help="of each kind")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     given = parser.parse_args()
     table = pd.concat(trial(given.corpus, given.out / str(seed), given.pairs, seed) for seed in given.seeds)
     table.to_csv(given.out / "extract_trial.csv", index=False)
