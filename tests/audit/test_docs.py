@@ -2,12 +2,16 @@
 
 import inspect
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import typer
+
 import fourworld
+from fourworld._audit.cli.commands import app
 from fourworld._audit.study.file import read_study
 from fourworld._families.records import read_records, write_records
 from fourworld._shadows.executors import Executor
@@ -49,6 +53,15 @@ def test_the_examples_run(case, tmp_path, monkeypatch, capsys):
     for block in blocks("toml"):
         Path("example.toml").write_text(block)
         assert read_study(Path("example.toml")) if "base =" in block else read_recipes(Path("example.toml"), Recipe)
+
+
+def test_the_command_line_takes_every_command_that_is_shown():
+    commands = typer.main.get_command(app).commands
+    lines = [line for block in blocks("sh") for line in block.replace("\\\n", " ").splitlines()]
+    shown = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("fourworld ")]
+    for name, *arguments in shown:
+        commands[name].make_context(name, arguments)  # refuses an unknown option, a missing one and a wrong type
+    assert {"audit", "extract", "leakage", "mark", "search", "study", "trace", "verify"} <= {name for name, *_ in shown}
 
 
 def test_the_public_api_is_listed_typed_and_keyword_only():
