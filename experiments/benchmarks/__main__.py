@@ -1,4 +1,4 @@
-"""Print every ratio of docs/speed.md. Run it on an idle machine."""
+"""Print every ratio of docs/results.md. Run it on an idle machine."""
 
 import argparse
 import tempfile

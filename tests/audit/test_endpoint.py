@@ -371,7 +371,7 @@ def test_an_owner_answers_from_a_server(of_outputs, case, serve, cli, tmp_path):
 
 def test_the_manuals_own_writer_of_observations_is_accepted(of_outputs, case, tmp_path, monkeypatch):
     arguments, expected = of_outputs
-    page = (Path(__file__).parents[2] / "docs" / "observations.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "endpoints.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     Path("tuned").symlink_to(case.arguments["model"])
     Path("case").symlink_to(case.arguments["out"])
