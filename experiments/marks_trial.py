@@ -7,11 +7,8 @@ numbers, so that the trial can be repeated. A step that has finished is not done
 
 import argparse
 import html
-import json
-import shlex
-import subprocess
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -35,7 +32,7 @@ from fourworld._audit.marks.statistic import Values, p_value, site_weights
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.files import write_text
 from fourworld._families.marks.batches import texts_of
-from fourworld._families.marks.coins import Copy, unsealed_commitments
+from fourworld._families.marks.coins import Copy
 from fourworld._families.marks.sites import MarkedText, Site, reworded
 from fourworld._families.records import read_records
 from fourworld._shadows.design import Shadow, digest, generator
@@ -225,29 +222,12 @@ class Trial:
                 print(f"{out.name}: found {[copy.name for copy in result.copies if copy.found]}", flush=True)
         return outs
 
-    def earlier_traces(self, training: str, command: str) -> Iterator[Path]:
-        """By release 0.1.0, which has no batches. What a model is asked depends on no key, so any will do."""
-        together, key = TRAININGS[training].together, digest("any")
-        for first in range(0, PUBLISHERS, together):
-            folder, out = MarksFolder(self.out / "marks-of-format-1"), self.out / training / f"earlier-{first}"
-            if not (out / "report.json").exists():
-                marked = self.marked_texts(self.folders[first : first + together])
-                texts = [MarkedText(str(at), text.text, text.sites) for at, text in enumerate(marked)]
-                stored = {"format": 1, "kind": "marks", "copies": ["A"], "texts": list(map(asdict, texts))}
-                write_text(folder.marks_path, json.dumps(stored))
-                write_text(folder.key_path, key)
-                write_text(folder.commitment_path, unsealed_commitments(texts, [Copy.of("A", bytes.fromhex(key))])[0])
-                options = ["--model", str(self.model(training, first)), "--base", self.cut_base(), "--out", str(out)]
-                subprocess.run([*shlex.split(command), "trace", str(folder.path), *options], check=True)
-            yield out
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--trainings", nargs="+", choices=TRAININGS, default=list(TRAININGS))
-    parser.add_argument("--earlier", help="The `fourworld` command of release 0.1.0, to read with its probe too.")
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
     power: list[Row] = []
@@ -259,10 +239,6 @@ def main() -> None:
         by_access = {"outputs": answers(traces, reads_weights=False)}
         if training != "scratch":
             by_access["reader"] = answers(traces, reads_weights=True)
-            if arguments.earlier:
-                by_access["probe"] = answers(
-                    list(trial.earlier_traces(training, arguments.earlier)), reads_weights=True
-                )
         for access, preferred in by_access.items():
             labels = {"training": training, "access": access}
             power += [labels | row for row in answered.power_rows(*preferred)]
