@@ -45,7 +45,8 @@ def _of_models(
         "id": [ids.get(numbers[place]) for place in owners],
         "passage": [passage for of_target in records for passage in range(len(of_target))],
     }
-    names = OF_AUDITED_TEXTS if is_text else catalogue.functions
+    has_reading = all("reading" in arrays for arrays in models)
+    names = OF_AUDITED_TEXTS if is_text else [name for name in catalogue.functions if has_reading or name != "probe"]
     return columns | {name: reader.score(catalogue.functions[name]) for name in names}, owners
 
 

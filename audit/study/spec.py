@@ -330,11 +330,9 @@ class ImageSpec(Spec):
     recipe: ImageRecipe = ImageRecipe()
     arms: list[ImageArm] = [ImageArm(name="faithful")]
 
-    @model_validator(mode="after")
-    def _has_weights_to_compare(self) -> Self:
-        if "probe" in self.scores and not self.recipe.architecture:
-            raise ValueError("The score 'probe' reads the change from a base's weights. Give their file as the base")
-        return self
+    @property
+    def unsupported_scores(self) -> dict[str, str]:
+        return {} if self.recipe.architecture else {"probe": "a file of weights as the base, and its architecture"}
 
     @property
     def queries_per_record(self) -> int:

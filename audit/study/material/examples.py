@@ -104,7 +104,7 @@ class ExampleMaterial(Material[Example]):
     def ask(self, records: Sequence[Example]) -> tuple[QuerySet[Example], list[Subject], list[Subject]]:
         views = list(map(self._views, records))
         queries = QuerySet.of([*records, *self.population, *chain(*views)])
-        if "probe" in self.spec.scores:
+        if self.modality.has_base_weights:
             queries = self.modality.with_weights(queries, self.background)
 
         def subject(record: Example, its_views: Sequence[Example] = ()) -> Subject:
