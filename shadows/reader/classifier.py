@@ -25,6 +25,7 @@ from fourworld._shadows.reader.reader import Parts, Reader
 LEAST_TURN = 1e-5  # in radians; rounding in float32 turns a decaying row by less
 # Training cannot have met such a token, unless it cut the record short. So it counts heavily, but is no veto.
 UNTOUCHED_READING = -40.0  # in spreads of a token's reading
+UNREADABLE = "the weights of this architecture cannot be read"
 
 
 class _MarginReading(Reading):
@@ -52,23 +53,34 @@ def _parts(base: Model, tuned: FineTune, is_untouched: torch.Tensor, reference: 
     return replace(Parts.of(base, tuned, dense_layers(base)[:-1]), tables=())
 
 
+def _is_head(weight_name: str, base: Model) -> bool:
+    return not weight_name.startswith(f"{base.base_model_prefix}.") or ".pooler." in weight_name
+
+
 def _put_head(base: Model, model: Model, tuned: FineTune) -> None:
     """Nobody knows the random head that training began with, so the tuned one stands in."""
     for name, weight in base.named_parameters():
-        is_head = not name.startswith(f"{base.base_model_prefix}.") or ".pooler." in name
-        if is_head and name in tuned.weights:
+        if _is_head(name, base) and name in tuned.weights:
             weight.copy_(tuned.weights[name])
     base.config.pad_token_id = model.config.pad_token_id
 
 
-def can_be_read(base: ModelSource) -> bool:
-    return keeps_positions(load_classifier(base, new_head=True))
+def obstacle_in_classifier(source: ModelSource | None, base_source: ModelSource) -> str | None:
+    """Why its weights cannot be read. The model's files need not be at hand."""
+    base = load_classifier(base_source, new_head=True)
+    if not keeps_positions(base):
+        return UNREADABLE
+    if source:
+        model = load_classifier(replace(source, classes=base_source.classes), new_head=False)
+        if all(_is_head(name, base) for name in of_model(model, base, least_precision(model)).weights):
+            return "only its head was trained"
+    return None
 
 
 def _loaded(source: ModelSource) -> Model:
     base = load_classifier(source, new_head=True)
     if not keeps_positions(base):
-        raise InputError(f"{source.name}: the weights of this architecture cannot be read. Give --outputs-only.")
+        raise InputError(f"{source.name}: {UNREADABLE}. Give --outputs-only.")
     return base
 
 

@@ -164,13 +164,13 @@ class LabelledTexts(LabelledModality[Tokens]):
         return not any(recipe.from_scratch for recipe in self.recipes)
 
     def obstacle_to_reading(self) -> str | None:
-        from fourworld._shadows.reader.classifier import can_be_read
+        from fourworld._shadows.reader.classifier import obstacle_in_classifier
 
         if any(notice.kind == "base-mismatch" for notice in self.notices):
             return "the model was probably not tuned from this base"
         if self.model and (obstacle := obstacle_to_reading(self.model, self.base)):
             return obstacle
-        return None if can_be_read(self.base) else "the weights of this architecture cannot be read"
+        return obstacle_in_classifier(self.model, self.base)
 
     def with_weights(
         self, asked: QuerySet[Labelled[Tokens]], reference: Sequence[Labelled[Tokens]], *, crossed: bool = False
