@@ -22,20 +22,23 @@ RECIPE = ImageRecipe(architecture="resnet18", epochs=2.0, optimizer="adamw", lea
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", type=Path, help="an .npz file with x and y")
+    parser.add_argument("--augment", action="store_true", help="train with random crops and mirroring")
     parser.add_argument("--out", type=Path, default=Path("runs/tuned-images"))
-    parser.add_argument("--results", type=Path, default=Path("experiments/results/classifier_cifar.csv"))
+    parser.add_argument("--results", type=Path, default=Path("experiments/results"))
     arguments = parser.parse_args()
-    images, out = np.load(arguments.images), arguments.out
-    pixels, labels = (images[name][-TRAINED - TESTED :] for name in "xy")
+    name = "augmented" if arguments.augment else "plain"
+    recipe = RECIPE if arguments.augment else RECIPE.model_copy(update={"crop": 0, "flip": False})
+    images, out = np.load(arguments.images), arguments.out / name
+    pixels, labels = (images[key][-TRAINED - TESTED :] for key in "xy")
     out.mkdir(parents=True, exist_ok=True)
     np.savez(out / "members.npz", x=pixels[:TESTED], y=labels[:TESTED])
     np.savez(out / "nonmembers.npz", x=pixels[TRAINED:], y=labels[TRAINED:])
 
     base = hf_hub_download(BASE, "model.safetensors")
     if not (out / "tuned.safetensors").exists():
-        start = {name: weight for name, weight in load_file(base).items() if not name.startswith("fc.")}
+        start = {key: weight for key, weight in load_file(base).items() if not key.startswith("fc.")}
         trained = list(map(Labelled, map(Image.of, pixels[:TRAINED]), labels[:TRAINED].tolist()))
-        model = train_stock_images("resnet18", int(labels.max()) + 1, trained, RECIPE, 1, start)
+        model = train_stock_images("resnet18", int(labels.max()) + 1, trained, recipe, 1, start)
         save_file(model.state_dict(), out / "tuned.safetensors")
     result = fourworld.leakage(
         model=out / "tuned.safetensors",
@@ -46,7 +49,7 @@ def main() -> None:
         out=out / "leakage",
         jobs=1,
     )
-    write_figures(result, arguments.results)
+    write_figures(result, arguments.results / f"classifier_cifar_{name}.csv")
 
 
 if __name__ == "__main__":

@@ -38,10 +38,10 @@ def _is_matrix(layer: nn.Module) -> bool:
 
 
 def _changes(model: nn.Module, base: nn.Module) -> dict[str, torch.Tensor]:
-    """(outputs, inputs), of layers in the deeper half, where an image is told from others best. The head is new."""
+    """(outputs, inputs), of layers in the third quarter of the depth, which tell images apart best. The head is new."""
     *names, _ = (name for name, layer in model.named_modules() if _is_matrix(layer))
     changes = {}
-    for name in names[len(names) // 2 :]:
+    for name in names[len(names) // 2 : 3 * len(names) // 4 + 1]:
         change = model.get_parameter(f"{name}.weight") - base.get_parameter(f"{name}.weight")
         if change.any():
             changes[name] = change.flatten(1)

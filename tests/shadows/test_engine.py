@@ -45,7 +45,7 @@ def test_probes_allow_for_the_rounding_of_threads(threads, request):
 def test_a_model_that_reads_ahead_is_refused(tmp_path):
     transformers.AutoModelForMaskedLM.from_pretrained("google/bert_uncased_L-2_H-128_A-2").save_pretrained(tmp_path)
     with pytest.raises(InputError, match="later tokens change earlier predictions"):
-        load_causal_lm(find_model(tmp_path))
+        load_causal_lm(find_model(str(tmp_path)))
 
 
 @pytest.mark.parametrize("name", [PYTHIA, GPT2])
