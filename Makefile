@@ -71,7 +71,7 @@ trial-defaults: $(READY)
 
 trial-distilgpt2: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground distilgpt2 --corpus $(REUTERS) --out $(RUNS)/trial \
-		--conditions a b twice-faster-known --shadows 16
+		--conditions a --shadows 16
 
 trial-works: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground works --corpus $(REUTERS) --out $(RUNS)/trial \
@@ -88,6 +88,14 @@ reader-trial: $(READY)
 		--outsiders 240 --controls 199 --corpus-records 1000 --conditions exposure
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --base distilgpt2 --lora --size 2000 \
 		--outsiders 60 --controls 199 --corpus-records 1000 --conditions merged-bfloat16
+	$(BIN)/python -m experiments.reader_trial $(DATA)/ag_news.jsonl.gz --out $(RUNS)/reader --least-tokens 32 \
+		--conditions exposure
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --seed 2 --size 20000 \
+		--outsiders 240 --controls 199 --conditions forecast exposure
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --seed 2 --size 2000 --blocks \
+		--members 150 --outsiders 100 --controls 199 --conditions forecast exposure
+	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --seed 2 --size 2000 --base smollm2 --lora \
+		--members 100 --outsiders 60 --controls 99 --corpus-records 300 --conditions forecast exposure
 	$(BIN)/python -m experiments.reader_trial $(REUTERS) --out $(RUNS)/reader --members 50 --outsiders 200 --controls 199 \
 		--corpus-records 300 --conditions sister sister-like-claims sister-like-controls sister-on-controls grandparent
 

@@ -9,7 +9,7 @@ class Need(NamedTuple):
 
 
 NEEDS = (
-    Need("fine-tuned, and you have its weights and its base", 400),
+    Need("fine-tuned on a small set of which a tenth is yours, and you have its weights and its base", 400),
     Need("trained from scratch, with a third of its text yours", 4000),
 )
 
@@ -18,8 +18,8 @@ def advice(sites: int, words: int) -> str:
     needed = NEEDS[0].sites
     if sites >= needed:
         return (
-            f"There is enough for a finding on a fine-tuned model whose weights and base you have. That needs "
-            f"roughly {needed:,} sites, and the texts so far have {sites:,}. Other cases need more."
+            "There is enough for a finding on a small fine-tune whose weights and base you have. That needs roughly "
+            f"{needed:,} sites, and the texts so far have {sites:,}. A larger training set needs more."
         )
     more_words = float(f"{(needed - sites) * words / sites:.2g}")
     return (
