@@ -22,7 +22,10 @@ from fourworld._shadows.observations import Arrays, QuerySet, WeightQuery
 from fourworld._shadows.reading import Reader
 
 MAX_VERSIONS = 8  # of each claim, that are tested one by one
-NO_CORPUS = "The weights are read against text that the model writes itself. A --corpus of its kind would find more."
+NO_CORPUS = (
+    "The weights are read against text that the model writes itself. A --corpus of its kind would find more. Give "
+    "--shadows 0 with it, unless you want shadows trained."
+)
 OVERLAPPING = "These controls are copies or relatives of a claim, and were left out"
 MORE_CONTROLS = f"Add records of {MIN_CLAIM_TOKENS} tokens or more that are no relatives of the claims or of each other"
 
