@@ -105,7 +105,8 @@ class Auditor:
         )
         options["recipe"] = options["recipe"] or {"train_size": self.owner.size}
         for alpha in ALPHAS:
-            power = fourworld.plan_audit(**options | {"alpha": alpha}).power or 0
+            options["alpha"] = alpha
+            power = fourworld.plan_audit(**options).power or 0
             share = {"value": round(power, 4), "low": "", "high": "", "k": "", "n": ""}
             yield {"decision": "forecast", "of": "members", "alpha": alpha} | share
 

@@ -167,7 +167,7 @@ class Passes:
         labels = torch.tensor([token for row in rows for token in row.tokens[1:]], device=model.device)
         has_loss = torch.tensor([flag for row in rows for flag in row.has_loss], device=model.device)
         label_probs, state_slopes = self._head(states.detach(), labels)
-        products = [call.product for of_module in calls.values() for call in of_module]
+        products: list[Any] = [call.product for of_module in calls.values() for call in of_module]
         slopes = iter(torch.autograd.grad(states, products, state_slopes * has_loss[:, None], materialize_grads=True))
 
         lengths = [len(labels)] if is_fast else [len(row) - 1 for row in rows]  # of each call
