@@ -100,7 +100,7 @@ reader-trial: $(READY)
 		--corpus-records 300 --conditions sister sister-like-claims sister-like-controls sister-on-controls grandparent
 
 extract-trial: $(READY)
-	$(BIN)/python -m experiments.extract_trial $(REUTERS) --out $(RUNS)/extract-trial
+	$(BIN)/python -m experiments.extract_trial $(REUTERS) --seeds 0 1 --out $(RUNS)/extract-trial
 
 leakage-trial: $(READY)
 	$(BIN)/python -m experiments.leakage_trial $(REUTERS) $(WIKITEXT)
