@@ -10,7 +10,7 @@ from fourworld._audit.design.arms import Arm
 from fourworld._audit.evidence.group import Decisions
 from fourworld._audit.evidence.layout import Flags
 from fourworld._audit.findings.results import Pooled, Proposition, Rates
-from fourworld._audit.metrics.bootstrap import Rate, Resamples, exact_interval, lr_plus, rate
+from fourworld._audit.metrics.bootstrap import Rate, Resamples, exact_rate, lr_plus, rate
 from fourworld._shadows.design import World
 
 TESTS = ("attribute", "exposure", "ordinary")
@@ -76,10 +76,8 @@ def pooled(groups: Mapping[tuple[int, ...], Decisions], clusters: np.ndarray, te
     return Pooled(rates=rates(decisions, resamples, present), propositions=tuple(propositions))
 
 
-def _exact_rate(flagged: Sequence[bool]) -> Rate:
-    k, n = sum(flagged), len(flagged)
-    low, high = exact_interval(k, n)
-    return Rate(value=k / n, low=low, high=high, k=k, n=n)
+def _rate_of(flagged: Sequence[bool]) -> Rate:
+    return exact_rate(sum(flagged), len(flagged))
 
 
 def alternative_rates(groups: Sequence[Mapping[str, Mapping[str, list[bool]]]]) -> dict[str, dict[str, Rate]]:
@@ -90,7 +88,7 @@ def alternative_rates(groups: Sequence[Mapping[str, Mapping[str, list[bool]]]]) 
             for world, decisions in by_world.items():
                 flags[finding][world] += decisions
     return {
-        finding: {world: _exact_rate(flagged) for world, flagged in by_world.items() if flagged}
+        finding: {world: _rate_of(flagged) for world, flagged in by_world.items() if flagged}
         for finding, by_world in flags.items()
     }
 
@@ -99,4 +97,4 @@ def verbatim_rates(groups: Sequence[tuple[list[bool], list[float]]]) -> dict[str
     """The fields of `Pooled`, from each group's held-out bounds. Each decision is taken as independent."""
     too_high = [flag for flags, _ in groups for flag in flags]
     bounds = [bound for _, of_group in groups for bound in of_group]
-    return {"verbatim_too_high": _exact_rate(too_high), "verbatim_median": float(np.median(bounds))} if bounds else {}
+    return {"verbatim_too_high": _rate_of(too_high), "verbatim_median": float(np.median(bounds))} if bounds else {}

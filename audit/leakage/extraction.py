@@ -13,7 +13,7 @@ from fourworld._audit.leakage.manifest import Row, Span
 from fourworld._audit.leakage.personal import Personal, place_of
 from fourworld._audit.leakage.results import COMPLETION, SHARED, Extracted, Extraction, KindOfExtract
 from fourworld._audit.leakage.sides import Sides
-from fourworld._audit.metrics.bootstrap import Rate, exact_interval
+from fourworld._audit.metrics.bootstrap import Rate, exact_rate
 from fourworld._families.rows import Row as TokenRow
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.observations import EXTRACTABLE, HALF_WINDOW, Arrays, Continuation
@@ -76,9 +76,7 @@ def worth_asking(rows: Sequence[Row], model: Arrays) -> np.ndarray:
 
 
 def _rate(flags: np.ndarray) -> Rate | None:
-    k, n = int(flags.sum()), len(flags)
-    low, high = exact_interval(k, n)
-    return Rate(value=k / n, low=low, high=high, k=k, n=n) if n else None
+    return exact_rate(int(flags.sum()), len(flags)) if len(flags) else None
 
 
 def _kind(kind: str, best: Values, sides: Sides) -> KindOfExtract:

@@ -109,3 +109,9 @@ def lr_plus(
     most_alarms = decisions * exact_interval(int(alarms[0]), decisions)[1]
     high = ratio.high if hits[0] else decisions * exact_interval(0, decisions)[1] / alarms[0]
     return Estimate(value=ratio.value, low=min(ratio.low, hits[0] / most_alarms), high=high)
+
+
+def exact_rate(k: int, n: int) -> Rate:
+    """With the interval of independent decisions."""
+    low, high = exact_interval(k, n)
+    return Rate(value=k / n, low=low, high=high, k=k, n=n)
