@@ -28,6 +28,10 @@ OF_WEIGHTS = ("form", "unread")  # they describe the model, and no query
 _NOT_PER_TOKEN = ("offsets", *OF_WEIGHTS, *READINGS)
 
 
+def reference_tokens_with_shadows(tokens_alone: int) -> int:
+    return max(LEAST_REFERENCE_TOKENS, int(SHADOWS_SHARE * tokens_alone))
+
+
 @dataclass(frozen=True)
 class WeightQuery:
     """Asks for the weight reader's reading of each token, too."""
@@ -54,8 +58,7 @@ class WeightQuery:
     @classmethod
     def for_shadows(cls, rows: Iterable[Row], form: str = "", tokens_alone: int = 0) -> Self:
         """`tokens_alone` is how many a model with no shadows would get."""
-        tokens = max(LEAST_REFERENCE_TOKENS, int(SHADOWS_SHARE * tokens_alone))
-        return replace(cls.drawn_from(rows, tokens), form=form, shared=True)
+        return replace(cls.drawn_from(rows, reference_tokens_with_shadows(tokens_alone)), form=form, shared=True)
 
     @classmethod
     def for_classifier(cls, texts: Iterable[tuple[int, ...]], *, crossed: bool = False) -> Self:

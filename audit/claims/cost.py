@@ -20,7 +20,7 @@ from fourworld._shadows.cost import GPU, Space, configured, counted_seconds, gpu
 from fourworld._shadows.design import BLOCK_SHADOWS
 from fourworld._shadows.executors import Executor
 from fourworld._shadows.models.source import ADAPTER_WEIGHTS
-from fourworld._shadows.observations import LEAST_REFERENCE_TOKENS, SHADOWS_SHARE
+from fourworld._shadows.observations import reference_tokens_with_shadows
 from fourworld._shadows.parts import tokens_of
 from fourworld._shadows.recipe import Recipe, read_recipes
 from fourworld._shadows.settings import settings_source
@@ -153,9 +153,7 @@ def cost_from_config(request: AuditRequest) -> Preview:
     asking = of_shadows = Asking(sum(lengths), min(longest, max(lengths)))
     if not request.outputs_only:
         reference_tokens = 0 if request.corpus is None else size_of(base).reference_tokens
-        of_shadows = replace(
-            asking, reference_tokens=max(LEAST_REFERENCE_TOKENS, int(SHADOWS_SHARE * reference_tokens))
-        )
+        of_shadows = replace(asking, reference_tokens=reference_tokens_with_shadows(reference_tokens))
         asking = of_shadows if shadows else replace(asking, reference_tokens=reference_tokens)
 
     work = _Work(footprint, asking, recipe, shadows, of_shadows, min(longest, fmean(lengths)))
