@@ -164,10 +164,14 @@ def check_whole(source: ModelSource, missing: list[str]) -> None:
         raise InputError(f"{source.name}: lacks {len(missing)} weights, such as {missing[0]}. Save the whole model.")
 
 
+def is_head(weight_name: str, classifier: Model) -> bool:
+    return not weight_name.startswith(f"{classifier.base_model_prefix}.") or ".pooler." in weight_name
+
+
 def load_classifier(source: ModelSource, *, new_head: bool) -> Model:
     options: dict[str, Any] = {"num_labels": source.classes, "ignore_mismatched_sizes": True} if new_head else {}
     model, missing = load_pretrained(transformers.AutoModelForSequenceClassification, source, "a classifier", **options)
-    body = [name for name in missing if name.startswith(f"{model.base_model_prefix}.") and ".pooler." not in name]
+    body = [name for name in missing if not is_head(name, model)]
     check_whole(source, body if new_head else missing)
     if model.config.pad_token_id is None:
         model.config.pad_token_id = int(np.ravel(model.config.eos_token_id or 0)[0])

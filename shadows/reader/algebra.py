@@ -34,6 +34,12 @@ class Whitener:
         return torch.cat([change[:, :stop] @ self._basis[:stop, stop - BLOCK_COLUMNS : stop] for stop in stops], dim=1)
 
 
+def whitened_change(change: torch.Tensor, of_inputs: Whitener, of_slopes: Whitener) -> torch.Tensor:
+    """Of a layer: (outputs, inputs), with a root mean square of 1."""
+    matrix = of_slopes.of_change(of_inputs.of_change(change).T).T.contiguous()
+    return matrix / matrix.square().mean().sqrt().clamp_min(TINY)
+
+
 def conjugate_gradients(
     times_matrix: Callable[[torch.Tensor], torch.Tensor], targets: torch.Tensor, steps: int
 ) -> torch.Tensor:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import torch
 
-from fourworld._shadows.reader.algebra import TINY, Whitener
+from fourworld._shadows.reader.algebra import TINY, Whitener, whitened_change
 from fourworld._shadows.reader.gradients import Factors
 
 WHITENING_DAMPING = 0.01
@@ -64,12 +64,7 @@ class Body:
         return Features(layers)
 
     def whitened_changes(self, changes: Mapping[str, torch.Tensor]) -> Matrices:
-        """Each with a root mean square of 1."""
-        matrices = []
-        for name, (of_inputs, of_slopes) in self._whiteners.items():
-            matrix = of_slopes.of_change(of_inputs.of_change(changes[name]).T).T.contiguous()
-            matrices.append(matrix / matrix.square().mean().sqrt().clamp_min(TINY))
-        return matrices
+        return [whitened_change(changes[name], *whiteners) for name, whiteners in self._whiteners.items()]
 
     def explain_away(self, batch: Features, matrices: Matrices) -> None:
         """Takes from the change what a ridge regression on this batch of the reference explains.

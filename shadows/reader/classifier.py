@@ -13,7 +13,7 @@ from fourworld._families.labelled import Labelled
 from fourworld._families.rows import Row
 from fourworld._families.shingles import Tokens
 from fourworld._shadows.models.architectures import table_names
-from fourworld._shadows.models.loading import Model, load_classifier
+from fourworld._shadows.models.loading import Model, is_head, load_classifier
 from fourworld._shadows.models.source import ModelSource
 from fourworld._shadows.observations import ADAPTER, WEIGHT_FORMS, Arrays, WeightQuery
 from fourworld._shadows.reader.changes import FineTune, least_precision, of_model
@@ -53,14 +53,10 @@ def _parts(base: Model, tuned: FineTune, is_untouched: torch.Tensor, reference: 
     return replace(Parts.of(base, tuned, dense_layers(base)[:-1]), tables=())
 
 
-def _is_head(weight_name: str, base: Model) -> bool:
-    return not weight_name.startswith(f"{base.base_model_prefix}.") or ".pooler." in weight_name
-
-
 def _put_head(base: Model, model: Model, tuned: FineTune) -> None:
     """Nobody knows the random head that training began with, so the tuned one stands in."""
     for name, weight in base.named_parameters():
-        if _is_head(name, base) and name in tuned.weights:
+        if is_head(name, base) and name in tuned.weights:
             weight.copy_(tuned.weights[name])
     base.config.pad_token_id = model.config.pad_token_id
 
@@ -72,7 +68,7 @@ def obstacle_in_classifier(source: ModelSource | None, base_source: ModelSource)
         return UNREADABLE
     if source:
         model = load_classifier(replace(source, classes=base_source.classes), new_head=False)
-        if all(_is_head(name, base) for name in of_model(model, base, least_precision(model)).weights):
+        if all(is_head(name, base) for name in of_model(model, base, least_precision(model)).weights):
             return "only its head was trained"
     return None
 

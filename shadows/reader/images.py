@@ -6,8 +6,6 @@ Gradients are taken at the fine-tune itself, since no statistics of batch norm f
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 import torch
@@ -19,11 +17,11 @@ from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
 from fourworld._shadows.engine.resident import Resident
 from fourworld._shadows.observations import WEIGHT_FORMS, Arrays, QuerySet
-from fourworld._shadows.reader.algebra import TINY, Whitener
+from fourworld._shadows.reader.algebra import TINY, Whitener, whitened_change
 from fourworld._shadows.reader.body import WHITENING_DAMPING
 from fourworld._shadows.reader.gradients import Factors
-from fourworld._shadows.reader.margins import margins
-from fourworld._shadows.reader.observer import REMEDY, _last, checked
+from fourworld._shadows.reader.margins import inputs_and_slopes, margins
+from fourworld._shadows.reader.observer import REMEDY, checked, last_made
 from fourworld._shadows.reader.sizing import MOST_WIDTH, WHITENING_TOKENS, spread_in_depth
 from fourworld._shadows.recipe import ImageRecipe
 
@@ -58,27 +56,15 @@ def _by_position(layer: nn.Module, inputs: torch.Tensor, slopes: torch.Tensor) -
 
 
 def _gradients(model: nn.Module, names: Sequence[str], images: torch.Tensor, labels: list[int]) -> dict[str, Factors]:
-    inputs, outputs = {}, {}
-
-    def record(name: str, _: nn.Module, given: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
-        inputs[name], outputs[name] = given[0].detach(), output.requires_grad_()
-        return output.clone()  # the next layer may change it in place
-
-    with ExitStack() as hooks, torch.enable_grad():
-        for name in names:
-            hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
-        total = margins(model(images), labels).sum()
-    slopes = torch.autograd.grad(total, list(outputs.values()))
-    pairs = zip(outputs, slopes, strict=True)
-    return {name: _by_position(model.get_submodule(name), inputs[name], slope) for name, slope in pairs}
+    inputs, slopes = inputs_and_slopes(model, names, lambda: margins(model(images), labels).sum())
+    return {name: _by_position(model.get_submodule(name), inputs[name], slopes[name]) for name in slopes}
 
 
 class _Layer:
     def __init__(self, change: torch.Tensor, reference: Sequence[Factors]) -> None:
         self._of_inputs = Whitener(torch.cat([batch.inputs for batch in reference]), WHITENING_DAMPING)
         self._of_slopes = Whitener(torch.cat([batch.slopes for batch in reference]), WHITENING_DAMPING)
-        whitened = self._of_slopes.of_change(self._of_inputs.of_change(change).T).T
-        self._change = whitened / whitened.square().mean().sqrt().clamp_min(TINY)
+        self._change = whitened_change(change, self._of_inputs, self._of_slopes)
 
     def read(self, batch: Factors) -> torch.Tensor:
         """(images,)."""
@@ -124,7 +110,7 @@ def read_images(
                 samples[layer].append(_sample(factors, len(reference)))
         return {layer: _Layer(changes[layer], samples[layer]) for layer in changes}
 
-    layers = _last("reader", (model_key, reference), whiten)
+    layers = last_made("reader", (model_key, reference), whiten)
     of_batches = [
         torch.stack([layers[layer].read(factors) for layer, factors in batch.items()]).sum(dim=0)
         for batch in _batches(model, list(layers), asked.queries, recipe)

@@ -1,6 +1,6 @@
 """A classifier's gradients: each position's share of the gradient of its record's margin, log(p/(1 − p))."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -42,6 +42,25 @@ def _labels(logits: torch.Tensor, rows: Sequence[Row]) -> list[int]:
     return [row.label if isinstance(row, LabelledRow) else top for row, top in zip(rows, top_classes, strict=True)]
 
 
+def inputs_and_slopes(
+    model: Model, names: Sequence[str], total: Callable[[], torch.Tensor]
+) -> tuple[dict[str, torch.Tensor], dict[str, torch.Tensor]]:
+    """By module: its input while `total` runs the model, and the gradient of that total at its output."""
+    inputs: dict[str, torch.Tensor] = {}
+    outputs: dict[str, torch.Tensor] = {}
+
+    def record(name: str, _: torch.nn.Module, given: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
+        inputs[name] = given[0].detach()
+        outputs[name] = output.requires_grad_()
+        return output.clone()  # some models go on to change it in place
+
+    with ExitStack() as hooks, torch.enable_grad():
+        for name in names:
+            hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
+        value = total()
+    return inputs, dict(zip(outputs, torch.autograd.grad(value, list(outputs.values())), strict=True))
+
+
 class MarginPasses:
     """Forward and back through a classifier whose own weights need no gradients. Every token is a position."""
 
@@ -55,20 +74,12 @@ class MarginPasses:
         model, embeddings = self._model, self._embeddings
         batch = model_inputs(model, [row.tokens for row in rows], model.config.pad_token_id)
         is_token = batch["attention_mask"].bool()
-        inputs: dict[str, torch.Tensor] = {}
-        outputs: dict[str, torch.Tensor] = {}
 
-        def record(name: str, _: torch.nn.Module, given: tuple[torch.Tensor], output: torch.Tensor) -> torch.Tensor:
-            inputs[name] = given[0].detach()
-            outputs[name] = output.requires_grad_()
-            return output.clone()  # some models go on to change it in place
-
-        with ExitStack() as hooks, torch.enable_grad():
-            for name in (embeddings, *self._layers):
-                hooks.enter_context(model.get_submodule(name).register_forward_hook(partial(record, name)))
+        def total_margin() -> torch.Tensor:
             logits = model(**batch).logits
-            total = margins(logits, _labels(logits, rows)).sum()
-        at_outputs = dict(zip(outputs, torch.autograd.grad(total, list(outputs.values())), strict=True))
+            return margins(logits, _labels(logits, rows)).sum()
+
+        inputs, at_outputs = inputs_and_slopes(model, (embeddings, *self._layers), total_margin)
 
         mean_squares = at_outputs[embeddings].square().sum(dim=(1, 2)) / is_token.sum(dim=1)
         scales = mean_squares.clamp_min(TINY).rsqrt().repeat_interleave(is_token.sum(dim=1))[:, None]

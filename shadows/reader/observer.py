@@ -28,7 +28,7 @@ T = TypeVar("T")
 _kept: dict[str, tuple[Hashable, Any]] = {}
 
 
-def _last(slot: str, key: Hashable, make: Callable[[], T]) -> T:
+def last_made(slot: str, key: Hashable, make: Callable[[], T]) -> T:
     """Made again only when the key changes. The old one goes first, so that two are never held at once."""
     if slot not in _kept or _kept[slot][0] != key:
         _kept.pop(slot, None)
@@ -65,7 +65,7 @@ class Reading:
             reader.keep_reference()
             return reader, {}
 
-        reader, kept = _last("reader", (self.parts, reference), start)
+        reader, kept = last_made("reader", (self.parts, reference), start)
         solved = reader.solve(self.parts.changes(self.base, self.tuned))
 
         asked = list(batches(rows))
@@ -91,7 +91,7 @@ class Reading:
             return reader, reader.solve(changes)
 
         with anchored(self.base, self.tuned):
-            reader, solved = _last(slot, (self.model_key, reference), solve)
+            reader, solved = last_made(slot, (self.model_key, reference), solve)
             return torch.cat([reader.readings(reader.whitened(batch), solved) for batch in batches(rows)])
 
     def crossed(self, reference: tuple[Row, ...], rows: Sequence[Row]) -> torch.Tensor:
@@ -115,7 +115,7 @@ def frozen_base(source: ModelSource, device: torch.device, load: Callable[[], Mo
         _kept.clear()  # each reader holds the base that it was made for
         return load().to(device).eval().requires_grad_(False)
 
-    return _last("base", (source.key, device), make)
+    return last_made("base", (source.key, device), make)
 
 
 def check_built_alike(source: ModelSource, base_source: ModelSource, name: str) -> None:
@@ -161,7 +161,7 @@ def read_weights_of(
         return form, tuned, parts, tuned.unread_share(base, [*layers, *parts.tables])
 
     # A streamed checkpoint is asked in parts, and each comparison would go through all its files.
-    form, tuned, parts, unread = _last("change", model_key, compare) if streamed and not asked.form else compare()
+    form, tuned, parts, unread = last_made("change", model_key, compare) if streamed and not asked.form else compare()
     of_this_model = Reading(model, f"{model_key} as {form}", base, tuned, parts)
     if asked.crossed:
         reading = of_this_model.crossed(asked.reference, rows)
