@@ -56,6 +56,7 @@ SETUPS = {
         passage_tokens=64,
         claims=76,
         decisions=150,
+        alpha=0.01,
     ),
     "works": Setup(
         base="distilbert/distilgpt2",
