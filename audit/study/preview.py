@@ -2,11 +2,11 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from fourworld._audit.calibrators.tails import null_size
 from fourworld._audit.runs.folder import versions
-from fourworld._audit.runs.frozen import Exhibit
 from fourworld._audit.runs.preview import TOO_LARGE, Preview, best_bound
 from fourworld._audit.runs.runner import Runner
 from fourworld._audit.study.file import Swept
@@ -16,12 +16,13 @@ from fourworld._audit.study.origin import Origin
 from fourworld._audit.study.own_functions import NOT_TIMED
 from fourworld._audit.study.run import study_exhibits
 from fourworld._audit.study.spec import Spec
-from fourworld._families.errors import InputError
 from fourworld._families.records.skipped import noting
 from fourworld._shadows.cost import Workload, measure, space
 from fourworld._shadows.design import BLOCK_SHADOWS, Shadow, fits
 from fourworld._shadows.jobs import Job
 from fourworld._shadows.recipe import Training
+
+NO_CORPUS = "{}: does not exist yet. So the study cannot be run or timed, and has no plan."
 
 
 def crowded_arms(spec: Spec) -> list[str]:
@@ -59,9 +60,9 @@ def _totals(runs: Sequence[_Run]) -> tuple[int, int]:
     return sum(run.shadows for run in runs), sum(run.queries for run in runs)
 
 
-def _workloads(spec: Spec, material: Material[Any], runner: Runner) -> list[Workload]:
+def _workloads(material: Material[Any], runner: Runner) -> list[Workload]:
     """One for each recipe, on the study's own background."""
-    runs, records = _runs(spec), tuple(material.background)
+    runs, records = _runs(material.spec), tuple(material.background)
     loads = []
     for name, recipe in {repr(run.recipe): run.recipe for run in runs}.items():
         shadows, queries = _totals([run for run in runs if repr(run.recipe) == name])
@@ -90,7 +91,8 @@ def _notes(spec: Spec) -> list[str]:
     return notes
 
 
-def _plan_sha256(studies: Sequence[tuple[Swept, Spec]], exhibits: tuple[Exhibit, ...]) -> str:
+def _plan_sha256(studies: Sequence[tuple[Swept, Spec]], origin: Origin, materials: Sequence[Material[Any]]) -> str:
+    exhibits = study_exhibits(origin, (exhibit for material in materials for exhibit in material.exhibits))
     points = points_without_paths([Point.model_construct(swept=swept, spec=spec) for swept, spec in studies])
     return StudyManifest.hash_of_plan(versions=versions(), exhibits=exhibits, points=points)
 
@@ -101,29 +103,28 @@ def preview_study(origin: Origin, studies: Sequence[tuple[Swept, Spec]], runner:
     notes = [note for spec in specs for note in _notes(spec)]
     shadows = sum(run.shadows for spec in specs for run in _runs(spec))
     if origin.functions:
-        exhibits = [exhibit for spec in specs for exhibit in MATERIALS[spec.task](spec, origin, runner).exhibits]
-        plan_sha256 = _plan_sha256(studies, study_exhibits(origin, exhibits))
-        return Preview(shadows=shadows, notes=(*dict.fromkeys(notes), NOT_TIMED), plan_sha256=plan_sha256)
-    cost: dict[str, float] = {}
-    plan = None
-    try:
-        rooms = [
-            space(spec.task, spec.base_name(origin), spec.recipe, *_totals(_runs(spec)), weights_gb) for spec in specs
-        ]
-        cost["memory_bytes"] = max(room.memory_bytes for room in rooms)
-        cost["disk_bytes"] = sum(room.disk_bytes for room in rooms)
-        if all(room.fits(runner.executor) for room in rooms):
-            loads, exhibits = [], []
-            with noting() as skipped:
-                for spec in specs:
-                    material = MATERIALS[spec.task](spec, origin, runner)
-                    loads += _workloads(spec, material, runner)
-                    exhibits += material.exhibits
-            notes += skipped
-            plan = _plan_sha256(studies, study_exhibits(origin, exhibits))
-            cost["seconds"] = time.perf_counter() - start + measure(runner.executor, loads).seconds
-        else:
-            notes.append(TOO_LARGE)
-    except InputError as error:
-        notes.append(f"{'The time' if cost else 'Time, memory and disk'} cannot be estimated. {error}")
-    return Preview(shadows=shadows, notes=tuple(dict.fromkeys(notes)), plan_sha256=plan, **cost)
+        materials = [MATERIALS[spec.task](spec, origin, runner) for spec in specs]
+        notes = [*dict.fromkeys(notes), NOT_TIMED]
+        return Preview(shadows=shadows, notes=tuple(notes), plan_sha256=_plan_sha256(studies, origin, materials))
+    rooms = [space(spec.task, spec.base_name(origin), spec.recipe, *_totals(_runs(spec)), weights_gb) for spec in specs]
+    corpora = (origin.corpus(spec.corpus) for spec in specs)
+    seconds = plan_sha256 = None
+    if missing := [path for path in corpora if isinstance(path, Path) and not path.exists()]:
+        notes.append(NO_CORPUS.format(missing[0]))
+    elif not all(room.fits(runner.executor) for room in rooms):
+        notes.append(TOO_LARGE)
+    else:
+        with noting() as skipped:
+            materials = [MATERIALS[spec.task](spec, origin, runner) for spec in specs]
+            loads = [load for material in materials for load in _workloads(material, runner)]
+        notes += skipped
+        plan_sha256 = _plan_sha256(studies, origin, materials)
+        seconds = time.perf_counter() - start + measure(runner.executor, loads).seconds
+    return Preview(
+        shadows=shadows,
+        seconds=seconds,
+        memory_bytes=max(room.memory_bytes for room in rooms),
+        disk_bytes=sum(room.disk_bytes for room in rooms),
+        notes=tuple(dict.fromkeys(notes)),
+        plan_sha256=plan_sha256,
+    )

@@ -121,6 +121,17 @@ def test_a_bad_study_file_is_refused_before_training(ran, cli, trained, tmp_path
     assert (status, trained) == (2, []) and "bad.toml" in err and said in err
 
 
+def test_a_dry_run_refuses_a_corpus_that_is_too_small_and_plans_without_one(ran, cli, corpus_file, tmp_path):
+    path, settings = tmp_path / "study.toml", (ran[0] / "study.toml").read_text()
+    path.write_text(settings.replace("targets = 16", "targets = 900"))
+    status, _, err = cli("study", path, "--dry-run", "--jobs", 1)
+    assert status == 2 and "study.toml" in err and "900" in err
+
+    path.write_text(settings.replace(str(corpus_file), "later.jsonl"))
+    status, out, _ = cli("study", path, "--dry-run", "--jobs", 1)
+    assert status == 0 and "Shadows: 32" in out and "later.jsonl: does not exist yet" in out
+
+
 def test_a_dry_run_says_that_the_families_do_not_fit(ran, cli, tmp_path):
     (tmp_path / "small.toml").write_text((ran[0] / "study.toml").read_text().replace("size = 48", "size = 8"))
     status, out, _ = cli("study", tmp_path / "small.toml", "--dry-run", "--jobs", 1)
