@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from fourworld._audit.claims.cost import cost_of
-from fourworld._audit.claims.run import QUERIES, Audit
+from fourworld._audit.claims.run import Audit
 from fourworld._audit.design.forecast import expected_power
 from fourworld._audit.design.plan import MIN_BLOCKS
 from fourworld._audit.design.sizes import MAX_SHADOWS
-from fourworld._audit.runs.folder import RunFolder
 from fourworld._audit.runs.preview import Preview, best_bound
 from fourworld._shadows.cost import Workload, measure
 from fourworld._shadows.design import BLOCK_SHADOWS
@@ -33,7 +32,7 @@ _WITHOUT_SHADOWS = (
 def preview(
     audit: Audit,
     executor: Executor,
-    folder: RunFolder,
+    on_queries: str,
     planning_seconds: float,
     tell: Callable[[str], None],
 ) -> Preview:
@@ -48,7 +47,7 @@ def preview(
         *power_notes,
         *audit.access_notes,
         *(notice.message for notice in audit.notices),
-        f"The model's owner can answer {folder.path / QUERIES} with `fourworld observe`.",
+        on_queries,
         *cost.notes,
     ]
     tell("Making the plan's hash.")

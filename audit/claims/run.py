@@ -1,8 +1,10 @@
 """The one audit: from its inputs to a plan, and from the plan to stored observations."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,6 @@ from fourworld._audit.runs.frozen import Notice
 from fourworld._audit.runs.runner import Runner, check_alpha
 from fourworld._audit.tasks import choose_task
 from fourworld._families.errors import InputError
-from fourworld._families.files import file_sha256
 from fourworld._families.memory import on_disk, path_name
 from fourworld._families.records import Fields
 from fourworld._families.records.memory import RecordSource, record_source
@@ -146,8 +147,9 @@ class Audit:
     def access_notes(self) -> list[str]:
         return self._observer.notes(self.plan.asked) if self._observer else []
 
-    def publish_queries(self, folder: RunFolder) -> None:
-        folder.publish({QUERIES: self.modality.query_file(self.plan.asked).model_dump_json().encode()})
+    @cached_property
+    def query_file(self) -> bytes:
+        return self.modality.query_file(self.plan.asked).model_dump_json().encode()
 
     def _settled(self, executor: Executor) -> list[Training]:
         return distinct([executor.settle(recipe) for recipe in self.recipes])
@@ -187,7 +189,6 @@ class Audit:
         answers = runner.store.observation(model.key)
         base = Job(source, replace(plan.asked, weights=None)) if self.modality.READS_BASE else None
         base_answers = runner.run([base])[0] if base else None
-        self.publish_queries(folder)
 
         warnings = [*self.notices, *model.notices, *Notice.of_unread(answers)]
         if self.is_matched:
@@ -210,6 +211,6 @@ class Audit:
             "model": model.key,
             "search": self._cited,
             "base": base.key if base else None,
-            "queries_sha256": file_sha256(folder.path / QUERIES),
+            "queries_sha256": hashlib.sha256(self.query_file).hexdigest(),
         }
         return self.modality.MANIFEST.model_validate(self._planned(block for block, _ in blocks) | outcomes)

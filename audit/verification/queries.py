@@ -22,6 +22,6 @@ def check_query_file(path: Path, manifest: AuditManifest) -> None:
         agrees = False
     if not agrees:
         raise InputError(
-            f"{path}: does not hold the queries of this audit. It was altered, or a later dry run or unfinished run "
+            f"{path}: does not hold the queries of this audit. It was altered, or an earlier release's dry run "
             "replaced it. The original command writes it anew."
         )

@@ -9,6 +9,7 @@ import pytest
 
 import fourworld
 from fourworld import InputError, Verdict
+from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.records import Record, read_records, write_records
 from fourworld._shadows.design import World
 from tests.audit.reading import check_report
@@ -126,6 +127,22 @@ def test_the_dry_runs_plan_is_the_runs_and_the_owner_can_answer_it(bare, once_mo
     model, answers = once_more.pop("model"), tmp_path / "answers.safetensors"
     fourworld.observe(queries=once_more["out"] / "queries.json", model=model, base=once_more["base"], out=answers)
     assert fourworld.audit(**once_more, observations=answers).claims == bare.result.claims
+
+
+def test_a_finished_audit_still_verifies_after_a_dry_run_of_another_plan(bare, once_more):
+    preview = fourworld.plan_audit(**once_more | {"siblings": None})
+    assert any("finished audit, and was kept" in note for note in preview.notes)
+    fourworld.verify(folder=once_more["out"])
+
+
+def test_a_finished_audit_still_verifies_after_another_was_stopped(once_more, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunFolder, "collect", stop)
+    with pytest.raises(KeyboardInterrupt):
+        fourworld.audit(**once_more | {"siblings": None})
+    fourworld.verify(folder=once_more["out"])
 
 
 @pytest.mark.parametrize(
