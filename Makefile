@@ -70,7 +70,10 @@ trial-defaults: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground defaults --corpus $(REUTERS) --out $(RUNS)/trial --conditions a
 
 trial-distilgpt2: $(READY)
-	$(BIN)/python -m experiments.blind_trial --ground distilgpt2 --corpus $(REUTERS) --out $(RUNS)/trial --conditions a b
+	$(BIN)/python -m experiments.blind_trial --ground distilgpt2 --corpus $(REUTERS) --out $(RUNS)/trial \
+		--conditions a --shadows 16
+	$(BIN)/python -m experiments.blind_trial --ground distilgpt2-defaults --corpus $(REUTERS) --out $(RUNS)/trial \
+		--conditions b
 
 trial-works: $(READY)
 	$(BIN)/python -m experiments.blind_trial --ground works --corpus $(REUTERS) --out $(RUNS)/trial \

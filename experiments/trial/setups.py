@@ -56,7 +56,6 @@ SETUPS = {
         passage_tokens=64,
         claims=76,
         decisions=150,
-        alpha=0.01,
     ),
     "works": Setup(
         base="distilbert/distilgpt2",
@@ -86,3 +85,4 @@ SETUPS = {
 }
 # The first ground as an audit runs by default: with the weights, and at α = 1%.
 SETUPS["defaults"] = replace(SETUPS[FIRST_GROUND], keep_weights_gb=DEFAULT_WEIGHTS_GB, outputs_only=False, alpha=0.01)
+SETUPS["distilgpt2-defaults"] = replace(SETUPS["distilgpt2"], alpha=0.01)
