@@ -134,13 +134,16 @@ class RunFolder:
             Ledger.of_run(self.path).write(self.path / name, data)
 
     def _check_format(self) -> None:
-        """A folder of a newer format is neither read nor overwritten. A damaged manifest is written anew."""
-        if not self.manifest_path.is_file():
-            return
-        with suppress(ValueError, KeyError, TypeError, RecursionError, OSError):
-            if (stated := json.loads(self.manifest_path.read_bytes())["format"]) > FORMAT:
+        """A folder of a newer format is not overwritten. A damaged manifest is written anew."""
+        if self.manifest_path.is_file():
+            with suppress(ValueError, RecursionError, OSError):
+                self._refuse_newer(json.loads(self.manifest_path.read_bytes()))
+
+    def _refuse_newer(self, stored: Any) -> None:
+        with suppress(KeyError, TypeError):
+            if stored["format"] > FORMAT:
                 raise InputError(
-                    f"{self.manifest_path}: has format {stated!r}, and this version reads up to {FORMAT}. "
+                    f"{self.manifest_path}: has format {stored['format']!r}, and this version reads up to {FORMAT}. "
                     "Upgrade fourworld."
                 )
 
@@ -155,9 +158,10 @@ class RunFolder:
         """The manifest as it was written."""
         if not self.manifest_path.is_file():
             raise InputError(f"{self.path}: has no manifest.json. Give the --out folder of a run that has finished.")
-        self._check_format()
         with self._reading():
-            return dict(json.loads(read_text(self.manifest_path)))
+            stored = dict(json.loads(read_text(self.manifest_path)))
+        self._refuse_newer(stored)
+        return stored
 
     def fields(self) -> dict[str, Any]:
         """The manifest as JSON, in today's format."""
