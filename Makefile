@@ -23,7 +23,7 @@ STUDIES := $(basename $(notdir $(wildcard experiments/*.toml)))
 install: $(READY)
 
 $(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv --upgrade-deps .venv
 	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
 	touch $@
 

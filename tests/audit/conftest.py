@@ -1,9 +1,11 @@
 """One audit of a tiny model whose truth is known. Tests that change it work on a copy."""
 
+import os
 import shutil
 from types import SimpleNamespace
 
 import pytest
+from filelock import FileLock
 
 import fourworld
 from fourworld._families.records import Record, read_records, write_records
@@ -51,7 +53,13 @@ def case(tiny_base, corpus_file, speeches, fine_tune, tmp_path_factory):
     (folder / "recipe.toml").write_text(RECIPE.toml())
     arguments = {"claims": folder / "claims.jsonl", "model": fine_tune(texts), "base": tiny_base, "corpus": corpus_file}
     arguments |= {"recipe": folder / "recipe.toml", "alpha": 0.05, "shadows": 32, "jobs": 1, "out": folder / "out"}
-    result = fourworld.audit(**arguments)
+    # The processes of a parallel run have one parent folder, and only the first to come trains the shadows.
+    shared = tmp_path_factory.getbasetemp().parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    with FileLock(shared / "store.lock"):
+        if (shared / "store").exists():
+            shutil.copytree(shared / "store", folder / "out" / "store")
+        result = fourworld.audit(**arguments)
+        shutil.copytree(folder / "out" / "store", shared / "store", dirs_exist_ok=True)
     return SimpleNamespace(arguments=arguments, truth=truth, texts=texts, result=result, hostile=HOSTILE, recipe=RECIPE)
 
 
