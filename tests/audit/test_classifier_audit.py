@@ -24,13 +24,16 @@ from fourworld._audit.evidence.group import ShadowGroup
 from fourworld._audit.evidence.layout import Layout, Stored
 from fourworld._audit.evidence.peaks import PeakTest
 from fourworld._audit.evidence.signals import MARGINS
+from fourworld._audit.modalities.base import Inputs
 from fourworld._audit.modalities.labelled.manifest import LabelledManifest, LabelledTarget
+from fourworld._audit.modalities.labelled.texts import LabelledTexts
 from fourworld._audit.runs.folder import RunFolder
 from fourworld._families.images import Image
 from fourworld._families.labelled import Labelled
+from fourworld._families.records import DEFAULT_FIELDS
 from fourworld._families.variants.images import moved
 from fourworld._shadows.design import Shadow, World, draw_worlds
-from fourworld._shadows.models.source import find_model
+from fourworld._shadows.models.source import NO_TRUST, find_model
 from fourworld._shadows.models.tokenizer import Tokenizer
 from fourworld._shadows.recipe import ImageRecipe, Recipe
 from fourworld._shadows.tasks import text_classifier
@@ -242,3 +245,15 @@ def test_a_text_classifier_is_recognised_and_audited(tiny_base, labelled_file, t
         / f"{json.loads((tmp_path / 'manifest.json').read_text())['model']}.safetensors"
     )
     assert all(load_file(tmp_path / "answers")[name].equal(load_file(stored)[name]) for name in ("logits", "reading"))
+
+
+def test_a_text_is_quoted_as_it_was_written_and_as_far_as_it_was_read(labelled_file, tmp_path):
+    texts = ["Iran's well-made Café", "Iran's well-made Café is as subtle as a broadcast."]
+    claims = tmp_path / "claims.json"
+    claims.write_text(json.dumps([{"text": text, "label": "war"} for text in texts]))
+    files, uncased = {"claims": claims, "corpus": labelled_file}, "google/bert_uncased_L-2_H-128_A-2"
+    records = LabelledTexts(
+        Inputs("text_classifier", files, uncased, None, [Recipe(max_tokens=11)], DEFAULT_FIELDS, NO_TRUST)
+    )
+    quoted = [records.quote(item)["text"] for item in records.items["claims"]]
+    assert quoted == ["Iran's well-made Café", "Iran's well-made Café is as"]

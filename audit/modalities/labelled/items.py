@@ -16,6 +16,7 @@ class Item(Generic[T]):
     example: Labelled[T]
     rest: object = None  # what the model does not read of it
     claim: str = ""  # the id of the claim that a supplied sibling says it belongs to
+    text: str = ""  # as it was written, if it is one
 
 
 class Items(Protocol[T]):
@@ -34,6 +35,10 @@ class Items(Protocol[T]):
 
     def show(self, content: T) -> dict[str, Any]:
         """Its "text" or its "thumbnail"."""
+
+    def quote(self, item: Item[T]) -> dict[str, Any]:
+        """The same of a record that was given."""
+        return self.show(item.example.content)
 
     def is_testable(self, content: T) -> bool:
         return True

@@ -176,7 +176,7 @@ class LabelledPlan(Plan[Example]):
 
     def _claim(self, item: Item[Any], number: int | None) -> LabelledClaim:
         records, (content, label) = self._records, item.example
-        family, shown = self._families.get(item.example, _Family()), records.show(content)
+        family, shown = self._families.get(item.example, _Family()), records.quote(item)
         same = [other for other in family.same if other is not item]
         rng = generator(self.seed, "shown")
         count = SHOWN_MADE_UP if "thumbnail" in shown else 0
@@ -185,7 +185,7 @@ class LabelledPlan(Plan[Example]):
             label=records.classes.names[label],
             target=number,
             relatives=tuple(
-                KnownRelative(id=other.id, source=source, similarity=similarity, **records.show(other.example.content))
+                KnownRelative(id=other.id, source=source, similarity=similarity, **records.quote(other))
                 for source, other, similarity in family.relatives[:SHOWN_RELATIVES]
             ),
             made_up=tuple(records.show(records.made_up(content, rng))["thumbnail"] for _ in range(count)),

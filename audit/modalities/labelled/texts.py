@@ -115,7 +115,7 @@ class LabelledTexts(LabelledModality[Tokens]):
             for record, tokens, label in zip(records, texts, numbers, strict=True):
                 example = Labelled(self.tokenizer.frame.cut(tokens, self._length), label)
                 claim = field_of(record, "claim") if role == "siblings" else ""
-                self.items[role].append(Item(record.id, example, self._rest(tokens), claim))
+                self.items[role].append(Item(record.id, example, self._rest(tokens), claim, record.text))
             self.exhibits.append(records_exhibit(role, files[role], records_sha256(records), len(records)))
 
     def _classes(self, given: set[str]) -> Classes:
@@ -149,6 +149,13 @@ class LabelledTexts(LabelledModality[Tokens]):
 
     def show(self, content: Tokens) -> dict[str, Any]:
         return {"text": self.tokenizer.decode(content)}
+
+    def quote(self, item: Item[Tokens]) -> dict[str, Any]:
+        """In its own spelling, since decoding may lose capitals and put spaces around punctuation."""
+        if not self.tokenizer.pretrained.is_fast:  # only a fast one says where its tokens lie
+            return self.show(item.example.content)
+        tokens_read = len(self.tokenizer.frame.inner(item.example.content))
+        return {"text": "".join(self.tokenizer.unframed().pieces(item.text)[:tokens_read])}
 
     def families(self, contents: Sequence[Tokens]) -> Sequence[Family[Any]]:
         return mine_tokens(contents)
