@@ -103,6 +103,11 @@ class Checkpoint:
         return self.yaml_arguments if is_its_own else {}
 
     @property
+    def is_classifier(self) -> bool:
+        is_whole_classifier = "ForSequenceClassification" in str(self.config.get("architectures"))
+        return is_whole_classifier or self.adapter.get("task_type") == "SEQ_CLS"
+
+    @property
     def unread_files(self) -> list[str]:
         """Those that may hold another trainer's settings."""
         names = {path.name for pattern in _OTHER_SETTINGS for path in self.folder.glob(pattern)}

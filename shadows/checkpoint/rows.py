@@ -164,6 +164,8 @@ def _add_unknown_trainer(draft: Draft, checkpoint: Checkpoint) -> None:
         draft.put("max_tokens", context, "the most that the model reads", stated=False)
     if length := checkpoint.tokenized_length():
         _add_max_tokens(draft, checkpoint, length, f"{TOKENIZER}: the length that it last cut texts to", stated=False)
+    if checkpoint.is_classifier:  # each of its records is one row
+        return
     add_blocks(draft, checkpoint, cut_to=length)
     keys = "loss and eos" if draft.get("packing") else "long_records, packing, loss and eos"
     draft.unknown.append(f"{keys}: no file says how records became rows of tokens. Their defaults apply.")
@@ -183,4 +185,5 @@ def add_rows(draft: Draft, checkpoint: Checkpoint) -> None:
         value, source = argument(checkpoint, name)
         if value:
             draft.depart(name, f"{name} = {brief(value)} ({source}): what this trainer means by it is not known.")
-    _add_chat_template(draft, checkpoint)
+    if not checkpoint.is_classifier:
+        _add_chat_template(draft, checkpoint)

@@ -206,6 +206,18 @@ def test_single_records_are_not_taken_for_blocks(tiny_base, texts, tmp_path, wri
     assert "tokens on average" in text
 
 
+def test_a_classifiers_recipe_says_nothing_of_a_language_models_rows(tiny_base, texts, tmp_path, written):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_base)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_base, pad_token_id=0)
+    rows = [{"input_ids": ids[:8], "labels": 0} for ids in tokenizer(texts)["input_ids"]]
+    arguments = transformers.TrainingArguments(tmp_path / "model", num_train_epochs=1, **QUIET)
+    trainer = transformers.Trainer(model, arguments, train_dataset=rows)
+    trainer.train()
+    trainer.save_model()
+    text, stated = written(tmp_path / "model")
+    assert stated.train_size == 40 and "packing" not in text and "chat_template" not in text
+
+
 def test_the_trainers_card_alone_says_what_its_arguments_say(trained, tmp_path, written):
     _, stated = written(trained.folder)
     assert (stated.max_steps, stated.schedule, stated.warmup_steps, stated.adam_beta2) == (7, "cosine", 2, 0.95)
