@@ -167,7 +167,7 @@ def test_a_document_is_one_claim_and_related_claims_are_each_others_relatives(
     first, second = speeches[5555].text[:70], speeches[5555].text[:62] + " quite so"
     write_records(tmp_path / "claims.jsonl", [Record("doc", document), Record("1", first), Record("2", second)])
     (tmp_path / "split.toml").write_text(case.recipe.toml().replace('"cut"', '"split"'))
-    changes = {"claims": tmp_path / "claims.jsonl", "recipe": tmp_path / "split.toml", "shadows": 16}
+    changes = {"claims": tmp_path / "claims.jsonl", "recipe": tmp_path / "split.toml"}
     model = fine_tune([first, *(record.text for record in speeches[6::10][::12][:95])])
     doc, one, two = fourworld.audit(**again | changes | {"model": model}).claims
     assert doc.tested_tokens > 4 * 32 and doc.text == document[: len(doc.text)]

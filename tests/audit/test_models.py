@@ -90,7 +90,7 @@ def test_a_hub_name_may_have_a_revision():
         find_model(f"{name}@no-such-revision")
 
 
-def test_added_tokens_are_named_and_change_no_verdict(again, tmp_path):
+def test_added_tokens_are_named_and_change_no_verdict(case, again, tmp_path):
     model, tokenizer = loaded(again["model"]), transformers.AutoTokenizer.from_pretrained(again["model"])
     assert tokenizer.pad_token is None
     tokenizer.add_special_tokens({"pad_token": "<pad>"})
@@ -98,10 +98,9 @@ def test_added_tokens_are_named_and_change_no_verdict(again, tmp_path):
     model.resize_token_embeddings(len(tokenizer))
     for part in (model, tokenizer):
         part.save_pretrained(tmp_path / "model")
-    before = fourworld.audit(**again | {"shadows": 16})
-    result = fourworld.audit(**again | {"shadows": 16, "model": tmp_path / "model"})
+    result = fourworld.audit(**again | {"model": tmp_path / "model"})
     assert any(notice.kind == "added-tokens" and "['<ticker>']" in notice.message for notice in result.warnings)
-    assert [claim.verdict.exposed for claim in result.claims] == [claim.verdict.exposed for claim in before.claims]
+    assert [claim.verdict.exposed for claim in result.claims] == [claim.verdict.exposed for claim in case.result.claims]
 
 
 @pytest.mark.parametrize("layers", [1, 2])
