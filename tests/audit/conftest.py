@@ -56,10 +56,11 @@ def case(tiny_base, corpus_file, speeches, fine_tune, tmp_path_factory):
     # The processes of a parallel run have one parent folder, and only the first to come trains the shadows.
     shared = tmp_path_factory.getbasetemp().parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     with FileLock(shared / "store.lock"):
-        if (shared / "store").exists():
+        if is_trained := (shared / "store").exists():
             shutil.copytree(shared / "store", folder / "out" / "store")
         result = fourworld.audit(**arguments)
-        shutil.copytree(folder / "out" / "store", shared / "store", dirs_exist_ok=True)
+        if not is_trained:
+            shutil.copytree(folder / "out" / "store", shared / "store")
     return SimpleNamespace(arguments=arguments, truth=truth, texts=texts, result=result, hostile=HOSTILE, recipe=RECIPE)
 
 
